@@ -1,0 +1,1 @@
+//! The KFD, DRM and sysfs that ROCm sees.

@@ -1,0 +1,1 @@
+//! Wave state, and the interpreter and JIT that run the wave IR.

@@ -1,0 +1,1 @@
+//! AMD GPU targets, instruction tables, decoding and encoding.

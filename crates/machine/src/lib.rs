@@ -1,0 +1,1 @@
+//! The emulated GPU: queues, packets, dispatch and worker threads.

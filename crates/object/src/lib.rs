@@ -1,0 +1,1 @@
+//! AMD GPU code objects and offload bundles.

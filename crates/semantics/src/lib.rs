@@ -1,0 +1,1 @@
+//! The wave IR, and what each AMD GPU instruction means in it.

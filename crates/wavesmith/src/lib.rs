@@ -1,0 +1,1 @@
+//! Build, test and debug AMD GPU code with no GPU.

@@ -1,0 +1,3 @@
+//! Regenerates the checked-in instruction tables.
+
+fn main() {}
