@@ -1,0 +1,20 @@
+//! The subcommands, one file each.
+
+mod run;
+
+use std::process::ExitCode;
+
+/// Each subcommand's help is the doc comment of its arguments.
+#[derive(clap::Subcommand)]
+pub enum Command {
+    Run(run::Run),
+}
+
+impl Command {
+    /// An error is bad input or a fault in the guest: the caller prints it and exits with 1.
+    pub fn execute(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Run(command) => command.execute(),
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The `wavesmith` command.
+
+fn main() -> std::process::ExitCode {
+    wavesmith::main()
+}

@@ -1,0 +1,4 @@
+//! Tests of the `wavesmith` command, one module per topic. They share a binary, to link once.
+
+mod support;
+mod usage;
