@@ -1,1 +1,28 @@
 //! AMD GPU code objects and offload bundles.
+//!
+//! [`code_objects`] finds the code objects in any file that holds some, and [`CodeObject`] reads
+//! one. [`LoadedImage`] names addresses in one that a runtime has loaded.
+
+mod bundle;
+mod code_object;
+mod container;
+pub mod descriptor;
+mod error;
+mod loaded;
+pub mod metadata;
+mod segments;
+mod symbol;
+mod target_id;
+
+pub use bundle::targets_in_bundle;
+pub use code_object::{CodeObject, Kernel, Section};
+pub use container::{Entry, code_objects, map_file, targets_in, targets_in_file};
+pub use descriptor::KernelDescriptor;
+pub use error::{Error, Result};
+pub use loaded::LoadedImage;
+pub use segments::{Patch, Segment};
+pub use symbol::{Symbol, SymbolKind, demangle};
+pub use target_id::TargetId;
+
+/// The most bytes that one code object may have, unpacked or loaded.
+pub const MAX_OBJECT_BYTES: u64 = 4 << 30;
