@@ -1,0 +1,159 @@
+//! The state of one resident workgroup.
+
+use wavesmith_semantics::Context;
+use wavesmith_semantics::region::Precision;
+
+use crate::wave::{self, Wave};
+
+/// What a workgroup needs, and how its code is translated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shape {
+    /// The target, wave size and register counts.
+    pub context: Context,
+    /// How exact the registers of a suspended or ended wave are.
+    pub precision: Precision,
+    /// How many waves there is room for, up to 64.
+    pub waves: usize,
+    /// The size of LDS.
+    pub lds_bytes: u32,
+    /// The size of each lane's scratch.
+    pub scratch_bytes: u32,
+}
+
+impl Shape {
+    #[inline]
+    pub(crate) fn lanes(&self) -> usize {
+        self.context.wave_size.lanes() as usize
+    }
+
+    /// The bytes of scratch that a wave has. Lanes take turns by dwords.
+    pub(crate) fn wave_scratch_bytes(&self) -> usize {
+        (self.scratch_bytes as usize).next_multiple_of(4) * self.lanes()
+    }
+}
+
+/// What a wave is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WaveStatus {
+    /// It can run.
+    Ready,
+    /// It waits at a barrier, which its program counter is just past.
+    AtBarrier,
+    /// It has ended, or was never started.
+    Ended,
+}
+
+/// Zeroed memory that starts on a cache line, and takes up room only where it is touched.
+#[derive(Clone, Default)]
+pub(crate) struct Aligned<T> {
+    items: Vec<T>,
+    start: usize,
+}
+
+impl<T: Copy + Default> Aligned<T> {
+    fn new(len: usize) -> Self {
+        const LINE: usize = 64;
+        let mut items = vec![T::default(); len + LINE / size_of::<T>()];
+        let start = items.as_ptr().align_offset(LINE);
+        items.truncate(start + len);
+        Aligned { items, start }
+    }
+}
+
+impl<T> std::ops::Deref for Aligned<T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        &self.items[self.start..]
+    }
+}
+
+impl<T> std::ops::DerefMut for Aligned<T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.items[self.start..]
+    }
+}
+
+/// The waves, LDS and scratch of a workgroup: plain data, which any worker can run.
+///
+/// A new one is all zeros. It can be started again and again, and then keeps its old contents,
+/// as hardware does.
+#[derive(Clone)]
+pub struct Workgroup {
+    pub(crate) shape: Shape,
+    /// The dwords from one wave to the next.
+    pub(crate) wave_words: usize,
+    pub(crate) registers: Aligned<u32>,
+    pub(crate) lds: Aligned<u8>,
+    pub(crate) scratch: Aligned<u8>,
+    /// The waves that can run, as bits.
+    pub(crate) ready: u64,
+    /// The waves that wait at a barrier.
+    pub(crate) at_barrier: u64,
+}
+
+impl Workgroup {
+    /// A workgroup in which no wave has started.
+    pub fn new(shape: Shape) -> Workgroup {
+        assert!((1..=64).contains(&shape.waves), "a workgroup has 1 to 64 waves");
+        let wave_words = wave::VECTORS + usize::from(shape.context.registers.count) * shape.lanes();
+        Workgroup {
+            shape,
+            wave_words,
+            registers: Aligned::new(wave_words * shape.waves),
+            lds: Aligned::new(shape.lds_bytes as usize),
+            scratch: Aligned::new(shape.wave_scratch_bytes() * shape.waves),
+            ready: 0,
+            at_barrier: 0,
+        }
+    }
+
+    /// What it was made for.
+    #[inline]
+    pub fn shape(&self) -> &Shape {
+        &self.shape
+    }
+
+    /// Makes the first `waves` waves ready. The caller sets their program counter, mode, EXEC and
+    /// initial registers.
+    #[inline]
+    pub fn start(&mut self, waves: usize) {
+        assert!((1..=self.shape.waves).contains(&waves));
+        (self.ready, self.at_barrier) = (u64::MAX >> (64 - waves), 0);
+    }
+
+    /// What a wave is doing.
+    pub fn status(&self, wave: usize) -> WaveStatus {
+        match (self.ready >> wave & 1, self.at_barrier >> wave & 1) {
+            (1, _) => WaveStatus::Ready,
+            (_, 1) => WaveStatus::AtBarrier,
+            _ => WaveStatus::Ended,
+        }
+    }
+
+    /// One wave's registers.
+    #[inline]
+    pub fn wave(&self, index: usize) -> Wave<&[u32]> {
+        let words = &self.registers[index * self.wave_words..][..self.wave_words];
+        Wave { words, lanes: self.shape.lanes() }
+    }
+
+    /// One wave's registers, to change them.
+    #[inline]
+    pub fn wave_mut(&mut self, index: usize) -> Wave<&mut [u32]> {
+        let words = &mut self.registers[index * self.wave_words..][..self.wave_words];
+        Wave { words, lanes: self.shape.lanes() }
+    }
+
+    /// The LDS.
+    pub fn lds(&self) -> &[u8] {
+        &self.lds
+    }
+
+    /// The LDS, to change it.
+    pub fn lds_mut(&mut self) -> &mut [u8] {
+        &mut self.lds
+    }
+}

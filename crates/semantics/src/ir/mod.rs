@@ -1,0 +1,329 @@
+//! The wave IR: a small typed language in SSA form that describes one whole wave.
+//!
+//! A value is *uniform* (one for the wave) or *varying* (one per lane). A varying [`Type::Bool`]
+//! is a mask. An operation is varying if any argument is, so vector instructions on uniform data
+//! become scalar by themselves. Floats are bit patterns in the integer types.
+//!
+//! Nothing here is predicated but memory: writing a VGPR under EXEC is a [`Alu::Select`].
+
+mod alu;
+mod builder;
+mod display;
+mod expand;
+mod expr;
+mod memory;
+mod simplify;
+
+use std::ops::Index;
+
+pub use alu::{Alu, Apply, FloatCond, IntCond, Rounding};
+pub(crate) use builder::Draft;
+pub use builder::{Address, Builder};
+pub use expr::{Expr, Operand};
+pub use memory::{Access, Atomic, AtomicFn, Space};
+use smallvec::SmallVec;
+
+use crate::{Cause, Reg};
+
+/// The most lanes in a wave.
+pub const MAX_LANES: usize = 64;
+
+/// A dword for each lane.
+pub type Lanes = [u32; MAX_LANES];
+
+/// What a value holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Type {
+    /// 0 or 1.
+    Bool,
+    /// 32 bits.
+    I32,
+    /// 64 bits.
+    I64,
+}
+
+impl Type {
+    /// The width in bits.
+    pub const fn bits(self) -> u32 {
+        match self {
+            Type::Bool => 1,
+            Type::I32 => 32,
+            Type::I64 => 64,
+        }
+    }
+
+    /// The value with every bit set.
+    pub const fn ones(self) -> u64 {
+        u64::MAX >> (64 - self.bits())
+    }
+}
+
+/// Names an instruction and its result.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Value(u32);
+
+impl Value {
+    /// The place in [`Function::insts`].
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// The most dwords that a [`Helper`] takes.
+pub const MAX_HELPER_ARGS: usize = 8;
+
+/// A plain Rust function, for an operation too rare or intricate to spell out in the IR.
+#[derive(Debug)]
+pub struct Helper {
+    /// Its name in IR listings.
+    pub name: &'static str,
+    /// The type of its result: `I32` or `I64`.
+    pub result: Type,
+    /// What it does.
+    pub body: HelperBody,
+}
+
+/// A helper's code. Arguments arrive as dwords; a 64-bit one takes two, low half first.
+#[derive(Clone, Copy, Debug)]
+pub enum HelperBody {
+    /// A pure function of one lane's arguments.
+    Lane(fn(&[u32; MAX_HELPER_ARGS]) -> u64),
+    /// A pure function that sees all lanes: arguments, active lanes, and a zeroed result per lane.
+    Wave(fn(&[Lanes], u64, &mut [u64])),
+    /// A uniform value that changes by itself, such as a clock.
+    Volatile(fn() -> u64),
+}
+
+/// A `'static` item that is compared and hashed by its address.
+#[derive(Debug)]
+pub struct ByAddress<T: 'static>(pub &'static T);
+
+impl<T> Clone for ByAddress<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for ByAddress<T> {}
+
+impl<T> PartialEq for ByAddress<T> {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.0, other.0)
+    }
+}
+
+impl<T> Eq for ByAddress<T> {}
+
+impl<T> std::hash::Hash for ByAddress<T> {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        std::ptr::hash(self.0, state);
+    }
+}
+
+/// What an instruction does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// A uniform constant.
+    Const(u64),
+    /// A varying constant: an index into [`Function::tables`].
+    Table(u32),
+    /// What a register held when the function was entered.
+    Get(Reg),
+    /// A parameter of its block.
+    Param,
+    /// A pure operation within each lane.
+    Alu(Alu),
+    /// `(mask)`: an integer with a bit per lane.
+    ToBits,
+    /// `(bits)`: the inverse of `ToBits`.
+    ToMask,
+    /// `(mask)`: whether any lane is set.
+    Any,
+    /// `(value, lane)`: for each lane, the dword that `lane`, modulo the wave size, holds. The
+    /// result is uniform if `lane` is.
+    Permute,
+    /// `(mask, dwords...)`. Results outside the mask are unspecified.
+    Call(ByAddress<Helper>),
+    /// `(mask, base, low, high)`: reads memory, for `Part` to pick from. See [`Access`].
+    Load(Access),
+    /// `(load)`: one dword of a load, zero-extended. Lanes outside its mask are unspecified.
+    Part(u8),
+    /// `(mask, base, low, high, dwords...)`. Where lanes collide, the highest wins.
+    Store(Access),
+    /// `(mask, base, low, high, dwords of up to two operands...)`: updates memory, lane after
+    /// lane, and gives what each found there.
+    Atomic(Access, Atomic),
+    /// Orders this wave's earlier memory accesses before its later ones, for all observers.
+    Fence,
+    /// `(condition)`: stops the wave if the uniform condition holds. Indexes [`Function::faults`].
+    FaultIf(u32),
+    /// Charges so many guest instructions to the wave's budget.
+    Count(u32),
+    /// Whether the wave has used up its budget.
+    OverBudget,
+}
+
+impl Op {
+    /// Whether the instruction must run, in its place, even if its result is unused.
+    pub fn has_effect(self) -> bool {
+        match self {
+            Op::Load(_) | Op::Store(_) | Op::Atomic(..) => true,
+            Op::Fence | Op::FaultIf(_) | Op::Count(_) => true,
+            Op::Call(helper) => matches!(helper.0.body, HelperBody::Volatile(_)),
+            _ => false,
+        }
+    }
+
+    /// Whether the value is the same throughout the function, and so belongs to no block.
+    pub fn is_floating(self) -> bool {
+        matches!(self, Op::Const(_) | Op::Table(_) | Op::Get(_))
+    }
+}
+
+/// An instruction's arguments.
+pub type Args = SmallVec<[Value; 4]>;
+
+/// An operation with its arguments and the kind of its result.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Inst {
+    /// The operation.
+    pub op: Op,
+    /// The type of the result, if there is one.
+    pub ty: Type,
+    /// Whether lanes may differ.
+    pub varying: bool,
+    /// The arguments.
+    pub args: Args,
+}
+
+/// Why a wave leaves translated code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// It goes on elsewhere.
+    Jump,
+    /// It waits for the other waves of its workgroup.
+    Barrier,
+    /// It lets others run first.
+    Yield,
+    /// It interrupts the host with the contents of M0.
+    Interrupt,
+    /// Its program has ended.
+    End,
+}
+
+/// The way out of a function.
+#[derive(Clone)]
+pub struct Exit {
+    /// Why.
+    pub stop: Stop,
+    /// The uniform address at which to go on.
+    pub pc: Value,
+    /// The uniform [`Mode`](crate::Mode) in which to go on.
+    pub mode: Value,
+    /// The registers to write, all at once. Dead and unchanged ones are left out.
+    pub sets: Vec<(Reg, Value)>,
+}
+
+/// How a block ends. Blocks are named by their place in [`Function::blocks`].
+#[derive(Clone)]
+pub enum Terminator {
+    /// Goes to a block, with a value for each of its parameters.
+    Jump(usize, Vec<Value>),
+    /// Goes to the first block if the uniform condition holds, else to the second. Both have no
+    /// other predecessor and no parameters.
+    Branch(Value, [usize; 2]),
+    /// Leaves the function.
+    Exit(Exit),
+}
+
+impl Terminator {
+    /// The blocks that may follow.
+    pub fn successors(&self) -> &[usize] {
+        match self {
+            Terminator::Jump(target, _) => std::slice::from_ref(target),
+            Terminator::Branch(_, targets) => targets,
+            Terminator::Exit(_) => &[],
+        }
+    }
+
+    /// The values that it uses.
+    pub fn uses(&self) -> Vec<Value> {
+        match self {
+            Terminator::Jump(_, args) => args.clone(),
+            Terminator::Branch(condition, _) => vec![*condition],
+            Terminator::Exit(exit) => {
+                exit.sets.iter().map(|&(_, value)| value).chain([exit.pc, exit.mode]).collect()
+            }
+        }
+    }
+}
+
+/// Straight-line code.
+#[derive(Clone)]
+pub struct Block {
+    /// The values that predecessors pass.
+    pub params: Vec<Value>,
+    /// The instructions, in order.
+    pub body: Vec<Value>,
+    /// What follows them.
+    pub terminator: Terminator,
+    /// Whether the block hardly ever runs.
+    pub cold: bool,
+}
+
+/// A control-flow graph with one entry.
+#[derive(Default)]
+pub struct Function {
+    /// The wave size.
+    pub lanes: usize,
+    /// Every instruction, dead ones included; [`Value`] indexes them.
+    pub insts: Vec<Inst>,
+    /// The blocks, entry first. Only a loop's back edge leads to an earlier one.
+    pub blocks: Vec<Block>,
+    /// The floating values in use.
+    pub floating: Vec<Value>,
+    /// Varying constants.
+    pub tables: Vec<Lanes>,
+    /// The address and cause of each fault that the code can raise by itself.
+    pub faults: Vec<(u64, Cause)>,
+}
+
+impl Function {
+    /// The bits of a uniform constant.
+    pub fn constant(&self, value: Value) -> Option<u64> {
+        match self[value].op {
+            Op::Const(bits) => Some(bits),
+            _ => None,
+        }
+    }
+
+    /// Whether a value is the constant with every bit set.
+    pub fn is_ones(&self, value: Value) -> bool {
+        self.constant(value) == Some(self[value].ty.ones())
+    }
+
+    /// The arguments of `value`, if `op` defines it.
+    pub fn matches<const N: usize>(&self, value: Value, op: Op) -> Option<[Value; N]> {
+        let inst = &self[value];
+        (inst.op == op).then(|| inst.args[..].try_into().ok())?
+    }
+
+    /// `x`, if `value` is `!x`.
+    pub fn inverse_of(&self, value: Value) -> Option<Value> {
+        let [x, ones] = self.matches(value, Op::Alu(Alu::Xor))?;
+        self.is_ones(ones).then_some(x)
+    }
+
+    /// The integer type with a bit per lane.
+    pub fn mask_type(&self) -> Type {
+        if self.lanes == 64 { Type::I64 } else { Type::I32 }
+    }
+}
+
+impl Index<Value> for Function {
+    type Output = Inst;
+
+    fn index(&self, value: Value) -> &Inst {
+        &self.insts[value.index()]
+    }
+}

@@ -1,0 +1,214 @@
+//! Finds a region's basic blocks and lifts each one by itself.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use wavesmith_isa::decode;
+
+use super::{Entry, Precision, ReadCode};
+use crate::ir::{Builder, Stop, Value};
+use crate::lift::{Flow, lift};
+use crate::{Cause, Mode, Reg};
+
+/// The most instructions in a region. Larger ones compile code that may never run; smaller ones
+/// cut hot loops.
+const REGION_LIMIT: usize = 2000;
+
+/// The most instructions that are lifted past the exits, only to learn which registers are dead.
+const LOOKAHEAD_LIMIT: usize = 600;
+
+/// No instruction is longer.
+const MAX_INSTRUCTION_BYTES: usize = 24;
+
+/// Where execution can be.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub mode: Mode,
+    pub pc: u64,
+}
+
+/// How a node ends.
+pub enum End {
+    /// At its one successor.
+    Goto,
+    /// At its first successor if the condition holds, else at its second.
+    Branch(Value),
+    /// Outside the region. It has a successor if the place is known.
+    Leave { stop: Stop, pc: Value, mode: Value },
+}
+
+/// A way from one node to the next.
+#[derive(Clone, Copy)]
+pub struct Edge {
+    pub place: Place,
+    /// The node there, unless a limit was reached first.
+    pub node: Option<usize>,
+}
+
+/// A basic block. Its `Get`s read the registers as they are when it starts.
+pub struct Node {
+    pub place: Place,
+    pub instructions: usize,
+    pub body: Vec<Value>,
+    /// The registers that it writes, in ascending order.
+    pub sets: Vec<(Reg, Value)>,
+    pub end: End,
+    pub successors: Vec<Edge>,
+    code: Vec<u8>,
+}
+
+/// The nodes of a region, and then those that follow its exits.
+pub struct Graph {
+    pub nodes: Vec<Node>,
+    /// How many nodes belong to the region.
+    pub inside: usize,
+    /// The node at the entry.
+    pub entry: usize,
+}
+
+impl Graph {
+    /// The node that `edge` leads to, if it is part of the region.
+    pub fn target_inside(&self, edge: &Edge) -> Option<usize> {
+        edge.node.filter(|&node| node < self.inside)
+    }
+}
+
+pub fn discover(
+    builder: &Builder,
+    entry: &Entry,
+    read_code: &mut ReadCode<'_>,
+) -> (Graph, Vec<(u64, Vec<u8>)>) {
+    let (region_limit, lookahead_limit) = match entry.precision {
+        Precision::Live => (REGION_LIMIT, LOOKAHEAD_LIMIT),
+        Precision::Exact => (REGION_LIMIT, 0),
+        Precision::Step => (1, 0),
+    };
+    let start = Place { mode: entry.mode, pc: entry.pc };
+    let mut lifter = Lifter { builder, entry, read_code };
+    let stays =
+        |node: &Node| entry.precision != Precision::Step && !matches!(node.end, End::Leave { .. });
+    let inside = lifter.explore([start].into(), region_limit, stays);
+    let is_inside = |node: &Node, edge: &Edge| stays(node) && inside.contains_key(&edge.place);
+    let exits = inside
+        .values()
+        .flat_map(|node| node.successors.iter().filter(|edge| !is_inside(node, edge)))
+        .map(|edge| edge.place)
+        .collect();
+    // A loop through a barrier comes back into the region. Its code is lifted again, so that what
+    // is known at the entry is not weakened by what is known the second time round.
+    let beyond = lifter.explore(exits, lookahead_limit, |_| true);
+
+    let places: [Vec<Place>; 2] = [&inside, &beyond].map(|nodes| nodes.keys().copied().collect());
+    let find_inside = |place: Place| places[0].binary_search(&place).ok();
+    let find_beyond = |place: Place| Some(places[0].len() + places[1].binary_search(&place).ok()?);
+    let mut nodes: Vec<Node> = inside.into_values().chain(beyond.into_values()).collect();
+    for (index, node) in nodes.iter_mut().enumerate() {
+        let may_stay = index < places[0].len() && stays(node);
+        for edge in &mut node.successors {
+            edge.node = find_inside(edge.place).filter(|_| may_stay).or(find_beyond(edge.place));
+        }
+    }
+    let sources =
+        nodes.iter_mut().map(|node| (node.place.pc, std::mem::take(&mut node.code))).collect();
+    let entry = find_inside(start).expect("the entry is lifted first");
+    (Graph { nodes, inside: places[0].len(), entry }, sources)
+}
+
+struct Lifter<'a, 'b> {
+    builder: &'a Builder,
+    entry: &'a Entry,
+    read_code: &'a mut ReadCode<'b>,
+}
+
+impl Lifter<'_, '_> {
+    /// Lifts up to `limit` instructions from `pending` on, past the nodes that `follow` accepts.
+    fn explore(
+        &mut self,
+        mut pending: BTreeSet<Place>,
+        limit: usize,
+        follow: impl Fn(&Node) -> bool,
+    ) -> BTreeMap<Place, Node> {
+        let mut leaders = pending.clone();
+        let mut nodes = BTreeMap::<Place, Node>::new();
+        let mut room = limit;
+        // In address order, a forward branch's target is known before the code that falls into it.
+        while let Some(place) = pending.pop_first().filter(|_| room > 0) {
+            let mut node = self.lift_node(place, &leaders, room);
+            room -= node.instructions;
+            let successors = if follow(&node) { node.successors.clone() } else { Vec::new() };
+            for Edge { place: next, .. } in successors {
+                if !leaders.insert(next) {
+                    continue;
+                }
+                pending.insert(next);
+                let earlier = nodes.range_mut(..next).next_back().map(|(_, earlier)| earlier);
+                if let Some(cut) =
+                    [Some(&mut node), earlier].into_iter().flatten().find(|candidate| {
+                        let Place { mode, pc } = candidate.place;
+                        mode == next.mode && next.pc.wrapping_sub(pc) < candidate.code.len() as u64
+                    })
+                {
+                    let whole = cut.instructions;
+                    *cut = self.lift_node(cut.place, &leaders, whole);
+                    room += whole - cut.instructions;
+                }
+            }
+            nodes.insert(place, node);
+        }
+        nodes
+    }
+
+    fn lift_node(&mut self, place: Place, leaders: &BTreeSet<Place>, limit: usize) -> Node {
+        let (b, context) = (self.builder, &self.entry.context);
+        let mut code = Vec::new();
+        let (mut here, mut instructions) = (place, 0);
+        let (end, successors) = loop {
+            let mut bytes = [0; MAX_INSTRUCTION_BYTES];
+            let available = (self.read_code)(here.pc, &mut bytes);
+            let pc = here.pc;
+            b.set_pc(pc);
+            instructions += 1;
+            let flow = match decode(context.target, context.wave_size, &bytes[..available]) {
+                Ok(instruction) => {
+                    code.extend(&bytes[..instruction.size()]);
+                    here.pc = pc.wrapping_add(instruction.size() as u64);
+                    lift(b, context, &instruction, pc, &mut here.mode)
+                }
+                Err(_) => {
+                    code.extend(&bytes[..available.max(4)]);
+                    let word = u32::from_le_bytes([bytes[0], bytes[1], bytes[2], bytes[3]]);
+                    Err(if available < 4 { Cause::NoCode } else { Cause::Undecodable(word) })
+                }
+            };
+            match flow {
+                Ok(Flow::Next) if instructions < limit && !leaders.contains(&here) => {}
+                Ok(Flow::Next) => break (End::Goto, vec![here]),
+                Ok(Flow::Branch { condition, target }) => {
+                    let taken = Place { pc: target, ..here };
+                    break match condition.constant() {
+                        Some(holds) => (End::Goto, vec![if holds != 0 { taken } else { here }]),
+                        None => (End::Branch(condition.value), vec![taken, here]),
+                    };
+                }
+                Ok(Flow::Leave { stop, pc, mode }) => {
+                    let resumes = matches!(stop, Stop::Barrier | Stop::Yield | Stop::Interrupt);
+                    let known = pc.constant().zip(mode.constant()).filter(|_| resumes);
+                    let next = known.map(|(pc, mode)| Place { mode: Mode(mode), pc });
+                    break (
+                        End::Leave { stop, pc: pc.value, mode: mode.value },
+                        Vec::from_iter(next),
+                    );
+                }
+                Err(cause) => {
+                    b.fault_if(b.bool(true), cause);
+                    let (pc, mode) = (b.u64(pc).value, b.u64(here.mode.0).value);
+                    break (End::Leave { stop: Stop::End, pc, mode }, Vec::new());
+                }
+            }
+        };
+        let draft = b.draft.take();
+        let mut sets = Vec::from_iter(draft.registers);
+        sets.sort_unstable();
+        let successors = successors.into_iter().map(|place| Edge { place, node: None }).collect();
+        Node { place, instructions, body: draft.body, sets, end, successors, code }
+    }
+}

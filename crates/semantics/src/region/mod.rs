@@ -1,0 +1,80 @@
+//! Joins the code that is reachable from one address into a function in SSA form.
+//!
+//! A region has one entry. It ends at barriers, calls and returns, and at a size limit.
+//!
+//! 1. [`discover`] lifts each basic block by itself, and some of the code past the exits.
+//! 2. [`facts`] finds, forwards, which registers are all ones, masks or doubles.
+//! 3. [`liveness`] finds, backwards, which registers and values matter.
+//! 4. [`ssa`] replays those values with registers promoted, so that they fold across blocks.
+//! 5. [`prune`] drops what that left unused.
+
+mod discover;
+mod facts;
+mod liveness;
+mod loops;
+mod prune;
+mod ssa;
+
+use crate::ir::{Builder, Function};
+use crate::{Context, Mode};
+
+/// How much of a wave's state must be right when it leaves a region.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Precision {
+    /// The registers that the program may still read.
+    #[default]
+    Live,
+    /// Every register.
+    Exact,
+    /// Every register, and the region is a single instruction.
+    Step,
+}
+
+/// Everything but the code that decides what a region is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Entry {
+    /// The target, wave size and register counts.
+    pub context: Context,
+    /// How exact the state is at exits.
+    pub precision: Precision,
+    /// The address of the first instruction.
+    pub pc: u64,
+    /// The mode there.
+    pub mode: Mode,
+    /// Whether every lane is known to be active there.
+    pub full_exec: bool,
+}
+
+/// Fills a buffer with the code at an address, as far as there is any, and says how far that is.
+pub type ReadCode<'a> = dyn FnMut(u64, &mut [u8]) -> usize + 'a;
+
+/// A translated region.
+pub struct Region {
+    /// What it does.
+    pub function: Function,
+    /// The code that it was made from, by address.
+    sources: Vec<(u64, Vec<u8>)>,
+}
+
+impl Region {
+    /// Translates the region at `entry`. Code that cannot run becomes a fault when it is reached.
+    pub fn translate(entry: &Entry, read_code: &mut ReadCode<'_>) -> Region {
+        let builder = Builder::new(entry.context.wave_size.lanes() as usize);
+        let (graph, sources) = discover::discover(&builder, entry, read_code);
+        let facts = facts::analyse(&builder.function(), &graph, entry);
+        let liveness = liveness::analyse(&builder.function(), &graph, &facts, entry.precision);
+        let blocks = ssa::build(&builder, &graph, &facts, &liveness);
+        let mut function = Function { blocks, ..builder.into_function() };
+        prune::prune(&mut function);
+        Region { function, sources }
+    }
+
+    /// Whether memory still holds the code that this was made from.
+    pub fn is_current(&self, read_code: &mut ReadCode<'_>) -> bool {
+        let mut now = Vec::new();
+        self.sources.iter().all(|(address, then)| {
+            now.resize(then.len(), 0);
+            read_code(*address, &mut now) == then.len() && now == *then
+        })
+    }
+}

@@ -1,0 +1,126 @@
+//! A wave's registers, numbered the same way on every target.
+
+use std::fmt;
+
+use crate::ir::Type;
+
+/// One 32-bit register: a scalar one, or one per lane.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Reg(u16);
+
+impl Reg {
+    /// How many scalar registers a wave has, the special ones included.
+    pub const SCALARS: usize = 144;
+    /// The most vector registers that a wave has on any target.
+    pub const MAX_VECTORS: usize = 1024;
+
+    /// The low half of VCC.
+    pub const VCC: Reg = Reg(106);
+    /// M0.
+    pub const M0: Reg = Reg(124);
+    /// The low half of EXEC.
+    pub const EXEC: Reg = Reg(126);
+    /// The scalar condition code, the only register of type [`Type::Bool`].
+    pub const SCC: Reg = Reg(128);
+    /// The low half of FLAT_SCRATCH.
+    pub const FLAT_SCRATCH: Reg = Reg(130);
+    /// The low half of XNACK_MASK.
+    pub const XNACK_MASK: Reg = Reg(132);
+
+    /// SGPR `index`, below 106.
+    pub const fn sgpr(index: usize) -> Reg {
+        assert!(index < Self::VCC.0 as usize);
+        Reg(index as u16)
+    }
+
+    /// Trap temporary `index`, below 16.
+    pub const fn ttmp(index: usize) -> Reg {
+        assert!(index < 16);
+        Reg(108 + index as u16)
+    }
+
+    /// Vector register `index`. Accumulator registers follow the ordinary ones.
+    pub const fn vgpr(index: usize) -> Reg {
+        assert!(index < Self::MAX_VECTORS);
+        Reg((Self::SCALARS + index) as u16)
+    }
+
+    /// The register `count` places after this one.
+    pub const fn plus(self, count: usize) -> Reg {
+        Reg(self.0 + count as u16)
+    }
+
+    /// The place of this register among all: scalars first, then vectors.
+    pub const fn index(self) -> usize {
+        self.0 as usize
+    }
+
+    /// The number of a vector register, or `None` for a scalar one.
+    pub const fn vector_index(self) -> Option<usize> {
+        self.index().checked_sub(Self::SCALARS)
+    }
+
+    /// Whether the register has a value per lane.
+    pub const fn is_vector(self) -> bool {
+        self.vector_index().is_some()
+    }
+
+    /// The type of its contents.
+    pub fn ty(self) -> Type {
+        if self == Self::SCC { Type::Bool } else { Type::I32 }
+    }
+}
+
+impl fmt::Debug for Reg {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.vector_index() {
+            Some(index) => write!(f, "v{index}"),
+            None if *self == Self::SCC => f.write_str("scc"),
+            None => write!(f, "s{}", self.0),
+        }
+    }
+}
+
+const WORDS: usize = (Reg::SCALARS + Reg::MAX_VECTORS).div_ceil(64);
+
+/// A set of registers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct RegSet([u64; WORDS]);
+
+impl RegSet {
+    pub const EMPTY: RegSet = RegSet([0; WORDS]);
+    pub const ALL: RegSet = RegSet([u64::MAX; WORDS]);
+
+    /// The registers that hold EXEC in a wave of so many lanes.
+    pub fn exec(lanes: usize) -> RegSet {
+        let mut set = RegSet::EMPTY;
+        (0..lanes / 32).for_each(|half| set.set(Reg::EXEC.plus(half), true));
+        set
+    }
+
+    pub fn contains(&self, reg: Reg) -> bool {
+        self.0[reg.index() / 64] >> (reg.index() % 64) & 1 != 0
+    }
+
+    pub fn set(&mut self, reg: Reg, member: bool) {
+        let (word, bit) = (&mut self.0[reg.index() / 64], reg.index() % 64);
+        *word = *word & !(1 << bit) | u64::from(member) << bit;
+    }
+
+    pub fn union(mut self, other: &RegSet) -> RegSet {
+        self.0.iter_mut().zip(other.0).for_each(|(mine, theirs)| *mine |= theirs);
+        self
+    }
+
+    pub fn intersection(mut self, other: &RegSet) -> RegSet {
+        self.0.iter_mut().zip(other.0).for_each(|(mine, theirs)| *mine &= theirs);
+        self
+    }
+
+    /// The members, in ascending order.
+    pub fn iter(self) -> impl Iterator<Item = Reg> {
+        self.0.into_iter().enumerate().flat_map(|(word, bits)| {
+            crate::set_bits(bits).map(move |bit| Reg((word * 64 + bit) as u16))
+        })
+    }
+}
