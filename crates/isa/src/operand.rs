@@ -60,7 +60,8 @@ pub enum Access {
 
 /// How an operand's bits are understood, which decides the value of a constant.
 ///
-/// Operands wider than the type, such as matrices, hold several values of it.
+/// Operands wider than the type, such as matrices, hold several values of it. Destinations and
+/// memory operands are plain bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum OperandType {
     /// A 16-bit integer.

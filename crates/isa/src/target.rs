@@ -196,8 +196,14 @@ impl Target {
         Self::all().find(|target| target.elf_machine() == machine)
     }
 
+    #[inline]
+    pub(crate) fn index(self) -> usize {
+        self.0.into()
+    }
+
+    #[inline]
     fn row(self) -> &'static Row {
-        &ROWS[usize::from(self.0)]
+        &ROWS[self.index()]
     }
 
     /// LLVM's name for the processor.
@@ -216,11 +222,13 @@ impl Target {
     }
 
     /// The generation of its encodings.
+    #[inline]
     pub fn generation(self) -> Generation {
         self.row().family.generation
     }
 
     /// Whether `feature` holds here.
+    #[inline]
     pub fn has(self, feature: Feature) -> bool {
         self.row().family.features >> feature as u32 & 1 != 0
     }
@@ -254,6 +262,7 @@ impl Target {
     }
 
     /// How many numbered SGPRs an instruction can name.
+    #[inline]
     pub fn addressable_sgprs(self) -> u32 {
         if self.generation() == Generation::Gfx9 { 102 } else { 106 }
     }
