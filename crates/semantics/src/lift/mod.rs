@@ -1,7 +1,35 @@
 //! What each instruction means, as IR.
+//!
+//! Each family of instructions finds a [`Rule`] from an operation's name. A rule fetches operands
+//! from a [`Lifter`], computes, and hands results back to it; the lifter knows the encodings and
+//! their modifiers, so that one rule serves them all.
 
-use wavesmith_isa::Instruction;
+/// Finds the closure for a key. Each closure names as many of the three sources as it needs.
+macro_rules! table {
+    ($key:expr; $($pattern:pat => |$($source:ident),*| $body:expr,)*) => {
+        match $key {
+            $($pattern => |[$($source,)* ..]| $body,)*
+            _ => return None,
+        }
+    };
+}
 
+mod bits;
+mod float;
+mod lifter;
+mod memory;
+mod mode;
+mod name;
+mod operands;
+mod registers;
+mod scalar;
+mod vector;
+
+use std::sync::OnceLock;
+
+use wavesmith_isa::{Instruction, Operation};
+
+use self::lifter::Lifter;
 use crate::ir::{Builder, Expr, Stop};
 use crate::{Cause, Context, Mode};
 
@@ -32,11 +60,51 @@ pub enum Flow<'a> {
 ///
 /// After an error, the wave faults at this instruction; whatever was appended may run first.
 pub fn lift<'a>(
-    _builder: &'a Builder,
-    _context: &Context,
+    builder: &'a Builder,
+    context: &Context,
     instruction: &Instruction,
-    _pc: u64,
-    _mode: &mut Mode,
+    pc: u64,
+    mode: &mut Mode,
 ) -> Result<Flow<'a>, Cause> {
-    Err(Cause::Unmodelled(instruction.mnemonic().to_owned()))
+    let instruction = match mode.vgpr_banks(context.target) {
+        0 => *instruction,
+        banks => instruction.with_vgpr_banks(banks),
+    };
+    let next = pc.wrapping_add(instruction.size() as u64);
+    let run = |part: Instruction| {
+        let rule = rule_of(part.operation());
+        let rule = rule.ok_or_else(|| Cause::Unmodelled(part.mnemonic().to_owned()))?;
+        let lifter = Lifter::new(builder, *context, part, pc..next, *mode);
+        rule(&lifter);
+        lifter.finish()
+    };
+    match instruction.halves() {
+        Some([x, y]) => {
+            let (x, y) = (run(x)?, run(y)?);
+            x.commit(builder, mode);
+            Ok(y.commit(builder, mode))
+        }
+        None => Ok(run(instruction)?.commit(builder, mode)),
+    }
+}
+
+/// Whether an operation has semantics. Some of its modifiers or modes may still have none.
+pub fn is_modelled(operation: Operation) -> bool {
+    rule_of(operation).is_some()
+}
+
+/// The meaning of one operation.
+type Rule = Box<dyn Fn(&Lifter<'_>) + Send + Sync>;
+
+fn rule(meaning: impl Fn(&Lifter<'_>) + Send + Sync + 'static) -> Option<Rule> {
+    Some(Box::new(meaning))
+}
+
+/// Names are parsed when first met, since a kernel uses few of them.
+fn rule_of(operation: Operation) -> Option<&'static Rule> {
+    static RULES: [OnceLock<Option<Rule>>; Operation::COUNT] =
+        [const { OnceLock::new() }; Operation::COUNT];
+    let families = [scalar::find, vector::find, float::find, memory::find];
+    let find = || families.iter().find_map(|find| find(operation.name()));
+    RULES[operation.index()].get_or_init(find).as_ref()
 }

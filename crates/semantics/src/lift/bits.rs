@@ -1,0 +1,104 @@
+//! Bit manipulation that many instructions share.
+
+use crate::ir::Expr;
+
+/// The lowest `width` bits.
+pub const fn ones(width: u32) -> u64 {
+    if width == 0 { 0 } else { u64::MAX >> (64 - width) }
+}
+
+impl<'a> Expr<'a> {
+    /// `width` bits from `offset` on, zero-extended.
+    pub(super) fn field(self, offset: u32, width: u32) -> Expr<'a> {
+        let shifted = self >> u64::from(offset);
+        if offset + width >= self.ty().bits() { shifted } else { shifted & ones(width) }
+    }
+
+    /// `width` bits from `offset` on, sign-extended.
+    pub(super) fn signed_field(self, offset: u32, width: u32) -> Expr<'a> {
+        let spare = self.ty().bits() - width;
+        (self << u64::from(spare - offset)).sar(u64::from(spare))
+    }
+
+    /// Either kind of field.
+    pub(super) fn extended_field(self, offset: u32, width: u32, signed: bool) -> Expr<'a> {
+        if signed { self.signed_field(offset, width) } else { self.field(offset, width) }
+    }
+
+    /// This value with a field replaced by the low bits of `new`.
+    pub(super) fn with_field(self, offset: u32, width: u32, new: Expr<'a>) -> Expr<'a> {
+        let place = ones(width) << offset;
+        self & !place | new << u64::from(offset) & place
+    }
+
+    /// Two 16-bit values in one dword.
+    pub(super) fn pack_halves(self, high: Expr<'a>) -> Expr<'a> {
+        self & 0xffff | high << 16
+    }
+
+    /// Whether any of these bits is set.
+    pub(super) fn has(self, bits: u64) -> Expr<'a> {
+        (self & bits).differs(0)
+    }
+
+    /// A condition as the dword 0 or 1.
+    pub(super) fn as_flag(self) -> Expr<'a> {
+        self.select(self.builder.u32(1), 0)
+    }
+
+    /// The nearest signed value within the bounds.
+    pub(super) fn clamp_s(self, min: i64, max: i64) -> Expr<'a> {
+        self.max_s(min as u64).min_s(max as u64)
+    }
+
+    /// The nearest value that an integer of `width` bits can hold, from a signed one.
+    pub(super) fn saturate(self, width: u32, signed: bool) -> Expr<'a> {
+        let max = ones(width - u32::from(signed)) as i64;
+        self.clamp_s(if signed { !max } else { 0 }, max)
+    }
+
+    /// The bits in the opposite order.
+    pub(super) fn reverse_bits(self) -> Expr<'a> {
+        if self.ty().bits() == 64 {
+            return self.high().reverse_bits().pack(self.low().reverse_bits());
+        }
+        let bytes = (self & 0x00ff_00ff).rotr(8) | self.rotr(24) & 0x00ff_00ff;
+        [(4, 0x0f0f_0f0f), (2, 0x3333_3333), (1, 0x5555_5555)]
+            .into_iter()
+            .fold(bytes, |bits, (by, lower)| bits >> by & lower | (bits & lower) << by)
+    }
+
+    /// The place of the lowest set bit, or -1.
+    pub(super) fn first_one_from_low(self) -> Expr<'a> {
+        self.differs(0).select(self.trailing_zeros(), u64::MAX)
+    }
+
+    /// How many bits lie above the highest set one, or -1.
+    pub(super) fn first_one_from_high(self) -> Expr<'a> {
+        self.differs(0).select(self.leading_zeros(), u64::MAX)
+    }
+
+    /// How many leading bits equal the sign, or -1 if all do.
+    pub(super) fn first_unlike_sign(self) -> Expr<'a> {
+        (self ^ self.sar(u64::from(self.ty().bits() - 1))).first_one_from_high()
+    }
+}
+
+/// Packs the low `width` bits of each element into a dword, first element lowest.
+pub fn pack_fields<'a>(width: u32, elements: impl IntoIterator<Item = Expr<'a>>) -> Expr<'a> {
+    let placed = elements.into_iter().zip((0..).step_by(width as usize));
+    let placed = placed.map(|(element, offset): (_, u64)| element.field(0, width) << offset);
+    placed.reduce(|all, next| all | next).expect("there is an element")
+}
+
+/// `a + b + carry`, and whether that overflows.
+pub fn add_with_carry<'a>(a: Expr<'a>, b: Expr<'a>, carry: Expr<'a>) -> (Expr<'a>, Expr<'a>) {
+    let sum = a + b;
+    (carry.select(sum + 1, sum), sum.lt_u(a) | carry & sum.equals(u64::MAX))
+}
+
+/// `a - b - borrow`, and whether that is negative.
+pub fn sub_with_borrow<'a>(a: Expr<'a>, b: Expr<'a>, borrow: Expr<'a>) -> (Expr<'a>, Expr<'a>) {
+    let difference = a - b;
+    (borrow.select(difference - 1, difference), a.lt_u(b) | borrow & a.equals(b))
+}

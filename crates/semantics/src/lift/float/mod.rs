@@ -1,0 +1,23 @@
+//! Instructions on floats, scalar ones included.
+
+mod arithmetic;
+mod convert;
+mod directed;
+mod division;
+mod dot;
+mod elementary;
+mod format;
+mod operands;
+mod scaling;
+mod small;
+mod value;
+
+pub use format::Format;
+pub use small::Small;
+pub use value::Float;
+
+use super::Rule;
+
+pub fn find(name: &str) -> Option<Rule> {
+    [dot::find, small::find, convert::find, arithmetic::find].iter().find_map(|find| find(name))
+}

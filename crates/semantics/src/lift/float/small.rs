@@ -1,0 +1,140 @@
+//! Floats of 8, 6 and 4 bits.
+
+use wavesmith_isa::Feature;
+
+use super::{Float, Format};
+use crate::ir::Expr;
+use crate::lift::bits::ones;
+use crate::lift::{Lifter, Rule};
+
+/// What a format does with its last codes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Specials {
+    /// Every code is a number.
+    None,
+    /// The highest magnitude is a NaN.
+    Nan,
+    /// The highest exponent holds infinity and NaNs.
+    Ieee,
+    /// Negative zero is the only NaN, and the bias is one more (CDNA 3).
+    Fnuz,
+}
+
+/// A format that instructions only convert to and from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Small {
+    exponent_bits: u32,
+    fraction_bits: u32,
+    specials: Specials,
+}
+
+impl Small {
+    pub const FP8: Small = Small { exponent_bits: 4, fraction_bits: 3, specials: Specials::Nan };
+    pub const BF8: Small = Small { exponent_bits: 5, fraction_bits: 2, specials: Specials::Ieee };
+    pub const FP6: Small = Small { exponent_bits: 2, fraction_bits: 3, specials: Specials::None };
+    pub const BF6: Small = Small { exponent_bits: 3, fraction_bits: 2, specials: Specials::None };
+    pub const FP4: Small = Small { exponent_bits: 2, fraction_bits: 1, specials: Specials::None };
+
+    pub fn parse(word: &str) -> Option<Small> {
+        Some(match word {
+            "fp8" => Small::FP8,
+            "bf8" => Small::BF8,
+            "fp6" => Small::FP6,
+            "bf6" => Small::BF6,
+            "fp4" | "f4" => Small::FP4,
+            _ => return None,
+        })
+    }
+
+    /// The target's variant of the format.
+    pub fn on(self, l: &Lifter<'_>) -> Small {
+        if l.has(Feature::Fp8Fnuz) { Small { specials: Specials::Fnuz, ..self } } else { self }
+    }
+
+    pub const fn bits(self) -> u32 {
+        1 + self.exponent_bits + self.fraction_bits
+    }
+
+    fn bias(self) -> i32 {
+        ones(self.exponent_bits - 1) as i32 + i32::from(self.specials == Specials::Fnuz)
+    }
+
+    fn sign(self) -> u64 {
+        1 << (self.bits() - 1)
+    }
+
+    /// The code of the largest number.
+    fn largest(self) -> u64 {
+        match self.specials {
+            Specials::None | Specials::Fnuz => self.sign() - 1,
+            Specials::Nan => self.sign() - 2,
+            Specials::Ieee => self.sign() - 1 - (1 << self.fraction_bits),
+        }
+    }
+
+    /// The f32 that the low bits of `code` stand for.
+    pub fn decode(self, code: Expr<'_>) -> Expr<'_> {
+        const NAN: u64 = 0xffc0_0000;
+        if self.specials == Specials::Ieee {
+            return (code << 8).f16_to_f32();
+        }
+        // Shifting with the sign puts the fields where a wider format has them, denormals too.
+        let wide = if self.exponent_bits < 5 { Format::F16 } else { Format::F32 };
+        let fields = ones(self.bits() - 1) << (wide.fraction_bits() - self.fraction_bits);
+        let shift = u64::from(wide.fraction_bits() - self.fraction_bits);
+        let placed = code.signed_field(0, self.bits()) << shift & (wide.sign() | fields);
+        let number = Float::new(placed, wide)
+            .wide()
+            .fmul(Format::F32.power_of_two(wide.bias() - self.bias()));
+        match self.specials {
+            Specials::Nan => (placed & fields).equals(fields).select(code.like(NAN), number),
+            Specials::Fnuz => placed.equals(wide.sign()).select(code.like(NAN), number),
+            Specials::None | Specials::Ieee => number,
+        }
+    }
+
+    /// Rounds an f32 to nearest even, or stochastically by the highest bits of `random`.
+    pub fn encode<'a>(
+        self,
+        value: Expr<'a>,
+        random: Option<Expr<'a>>,
+        saturates: bool,
+    ) -> Expr<'a> {
+        let value = Float::new(value, Format::F32);
+        let dropped = 23 - self.fraction_bits;
+        let least_normal = (128 - self.bias()) as u64;
+        let significand = value.bits.field(0, 23) | 1 << 23;
+        let distance = (value.bits.like(least_normal) - value.exponent()).min_s(31);
+        let denormal = significand >> distance;
+        let is_denormal = distance.gt_s(0);
+        let aligned = is_denormal.select(denormal, value.abs().bits - ((least_normal - 1) << 23));
+        let increment = match random {
+            Some(random) => random >> u64::from(32 - dropped),
+            None => {
+                let lost_bits = is_denormal & (denormal << distance).differs(significand);
+                (aligned.field(dropped, 1) | lost_bits.as_flag()) + ones(dropped - 1)
+            }
+        };
+        let magnitude = (aligned + increment) >> u64::from(dropped);
+        let sign = value.bits >> u64::from(32 - self.bits()) & self.sign();
+        let number = magnitude.min_u(self.largest()) | sign;
+        let (overflow, nan) = match self.specials {
+            Specials::None => return number,
+            Specials::Nan => (sign | 0x7f, sign | 0x7f),
+            Specials::Ieee => (sign | 0x7c, sign | 0x7e),
+            Specials::Fnuz => (sign.like(0x80), sign.like(0x80)),
+        };
+        let number = if self.specials == Specials::Fnuz {
+            magnitude.differs(0).select(number, 0)
+        } else {
+            number
+        };
+        let overflows =
+            if saturates { value.is_infinite() } else { magnitude.gt_u(self.largest()) };
+        value.is_nan().select(nan, overflows.select(overflow, number))
+    }
+}
+
+pub fn find(_name: &str) -> Option<Rule> {
+    None
+}

@@ -1,0 +1,53 @@
+//! Memory instructions.
+//!
+//! Each address space finds a [`Location`] in its own way. What happens there is an [`Action`],
+//! which all spaces name alike and share.
+
+mod action;
+mod atomic;
+mod buffer;
+mod flat;
+mod lds;
+mod location;
+mod scalar;
+
+use wavesmith_isa::Field;
+
+use self::action::Action;
+use self::location::Location;
+use super::{Lifter, Rule, rule};
+
+pub fn find(name: &str) -> Option<Rule> {
+    if maintains_caches(name) {
+        return rule(|l| l.builder.fence());
+    }
+    let (space, rest) = name.split_once('_')?;
+    match space {
+        "flat" | "global" | "scratch" | "cluster" => flat::find(space, rest),
+        "buffer" => buffer::find(rest),
+        "ds" => lds::find(rest),
+        "s" => scalar::find(rest),
+        _ => None,
+    }
+}
+
+/// There are no caches, but the order that these instructions establish still matters.
+fn maintains_caches(name: &str) -> bool {
+    const FAMILIES: [&str; 7] = [
+        "buffer_wb",
+        "buffer_inv",
+        "buffer_gl",
+        "global_wb",
+        "global_inv",
+        "s_dcache_",
+        "s_gl1_inv",
+    ];
+    FAMILIES.iter().any(|family| name.starts_with(family))
+}
+
+/// A load that goes past the nearest cache may be waiting for another core's stores.
+fn fence_if_coherent(l: &Lifter<'_>) {
+    if [Field::Glc, Field::Dlc, Field::Scc, Field::Scope].into_iter().any(|field| l.flag(field)) {
+        l.builder.fence();
+    }
+}

@@ -1,0 +1,50 @@
+//! The fields of [`Mode`].
+//!
+//! Relative register addressing needs M0 at translation time. The upper dword then *pins* it: bit
+//! 63 is set, and bits 32 to 62 hold the low bits of M0.
+
+use wavesmith_isa::{Feature, Generation, Target};
+
+use crate::Mode;
+use crate::ir::Expr;
+
+const PINNED: u64 = 1 << 63;
+
+impl Mode {
+    pub(super) const DX10_CLAMP: u64 = 1 << 8;
+    pub(super) const IEEE: u64 = 1 << 9;
+    pub(super) const FP16_OVERFLOW: u64 = 1 << 23;
+    /// On gfx9, vector instructions add M0 to their register numbers.
+    pub(super) const GPR_INDEXING: u64 = 1 << 27;
+    /// On gfx9, vector instructions are skipped.
+    pub(super) const SKIP_VECTORS: u64 = 1 << 28;
+    /// Where gfx1250 keeps the banks of the destination and three sources, two bits each.
+    pub(super) const VGPR_BANKS_OFFSET: u32 = 12;
+
+    pub(super) fn has(self, bit: u64) -> bool {
+        self.0 & bit != 0
+    }
+
+    /// The VGPR banks in the order of `s_set_vgpr_msb`, which has the destination last.
+    pub(super) fn vgpr_banks(self, target: Target) -> u8 {
+        let banks = (self.0 >> Self::VGPR_BANKS_OFFSET) as u8;
+        if target.has(Feature::VgprBanks) { banks.rotate_right(2) } else { 0 }
+    }
+
+    pub(super) fn indexes_vgprs(self, target: Target) -> bool {
+        self.has(Self::GPR_INDEXING) && target.generation() == Generation::Gfx9
+    }
+
+    pub(super) fn pinned_m0(self) -> Option<i32> {
+        self.has(PINNED).then_some((self.0 << 1) as i64 >> 33).map(|m0| m0 as i32)
+    }
+
+    pub(super) fn unpinned(self) -> Mode {
+        Mode(u64::from(self.0 as u32))
+    }
+
+    /// This mode with `m0` pinned.
+    pub(super) fn pinning(self, m0: Expr<'_>) -> Expr<'_> {
+        m0.like(self.0).pack(m0 | PINNED >> 32)
+    }
+}

@@ -1,0 +1,129 @@
+//! Branches, calls, barriers, messages and the instructions that only affect timing.
+
+use wavesmith_isa::{Field, Generation, Role};
+
+use super::hardware::real_time;
+use crate::ir::{Expr, Stop};
+use crate::lift::name::Integer;
+use crate::lift::{Flow, Lifter, Rule, rule};
+use crate::{Cause, Reg};
+
+/// The number of the barrier that all waves of a workgroup belong to.
+const WORKGROUP_BARRIER: i16 = -1;
+
+/// `llvm.debugtrap`, which the trap handler ignores unless a debugger is attached.
+const DEBUG_TRAP: u32 = 3;
+
+const MESSAGE_INTERRUPT: u32 = 1;
+const MESSAGE_DEALLOCATE_VGPRS: u32 = 3;
+const MESSAGE_GET_REAL_TIME: u32 = 131;
+
+pub fn find(name: &str) -> Option<Rule> {
+    if only_affects_timing(name) {
+        return rule(|_| {});
+    }
+    let meaning: fn(&Lifter<'_>) = match name {
+        "s_branch" => |l| branch(l, l.builder.bool(true)),
+        "s_cbranch_scc0" => |l| branch(l, !l.scc()),
+        "s_cbranch_scc1" => |l| branch(l, l.scc()),
+        "s_cbranch_vccz" => |l| branch(l, !l.builder.get_mask(Reg::VCC).any()),
+        "s_cbranch_vccnz" => |l| branch(l, l.builder.get_mask(Reg::VCC).any()),
+        "s_cbranch_execz" => |l| branch(l, !l.exec().any()),
+        "s_cbranch_execnz" => |l| branch(l, l.exec().any()),
+        // Only a debugger sets the flags that these test.
+        _ if name.starts_with("s_cbranch_cdbg") => |l| branch(l, l.builder.bool(false)),
+        "s_getpc_b64" => save_next_address,
+        "s_setpc_b64" => jump,
+        "s_swappc_b64" => |l| {
+            save_next_address(l);
+            jump(l);
+        },
+        "s_call_b64" => |l| {
+            save_next_address(l);
+            l.leave(Stop::Jump, l.builder.u64(destination(l)));
+        },
+        "s_add_pc_i64" => |l| {
+            let distance = l.integer(0, Integer { bits: 64, signed: true }, None);
+            l.leave(Stop::Jump, distance.sign_extend() + l.span.end);
+        },
+        "s_endpgm" | "s_endpgm_saved" | "s_endpgm_ordered_ps_done" => |l| l.pause(Stop::End),
+        "s_sleep" | "s_sleep_var" | "s_monitor_sleep" => |l| l.pause(Stop::Yield),
+        "s_barrier" => |l| l.pause(Stop::Barrier),
+        // Arriving only at the wait delays the others, but cannot change what they compute.
+        "s_barrier_signal" => |l| require_workgroup_barrier(l, l.read(Role::Src0, 0).constant()),
+        "s_barrier_wait" => |l| {
+            require_workgroup_barrier(l, Some(l.field(Field::Simm16).into()));
+            l.pause(Stop::Barrier);
+        },
+        "s_trap" => |l| match l.field(Field::Simm16) & 0xff {
+            DEBUG_TRAP => {}
+            number => l.fail(Cause::Trap(number as u16)),
+        },
+        "s_sendmsg" => send_message,
+        "s_sendmsg_rtn_b32" => |l| l.set_result(ask(l).low()),
+        "s_sendmsg_rtn_b64" => |l| l.set_result(ask(l)),
+        _ => return None,
+    };
+    rule(meaning)
+}
+
+/// Everything takes effect at issue, so there is nothing to wait for, order or fetch early.
+fn only_affects_timing(name: &str) -> bool {
+    const FAMILIES: [&str; 6] =
+        ["s_wait", "s_prefetch_", "s_setprio", "s_atc_probe", "s_ttracedata", "s_buffer_prefetch_"];
+    const OTHERS: [&str; 13] = [
+        "s_nop",
+        "v_nop",
+        "ds_nop",
+        "s_clause",
+        "s_delay_alu",
+        "s_inst_prefetch",
+        "s_incperflevel",
+        "s_decperflevel",
+        "s_version",
+        "s_wakeup",
+        "v_pipeflush",
+        "flat_prefetch_b8",
+        "global_prefetch_b8",
+    ];
+    FAMILIES.iter().any(|family| name.starts_with(family)) || OTHERS.contains(&name)
+}
+
+fn destination(l: &Lifter<'_>) -> u64 {
+    l.span.start.wrapping_add_signed(l.instruction.branch_offset().unwrap_or_default())
+}
+
+fn branch<'a>(l: &Lifter<'a>, condition: Expr<'a>) {
+    l.set_flow(Flow::Branch { condition, target: destination(l) });
+}
+
+fn save_next_address(l: &Lifter<'_>) {
+    l.set_result(l.builder.u64(l.span.end));
+}
+
+fn jump(l: &Lifter<'_>) {
+    l.leave(Stop::Jump, l.read_pair(Role::Src0, 0));
+}
+
+fn require_workgroup_barrier(l: &Lifter<'_>, number: Option<u64>) {
+    if number.is_none_or(|number| number as i16 != WORKGROUP_BARRIER) {
+        l.unmodelled("a barrier other than the workgroup's");
+    }
+}
+
+fn send_message(l: &Lifter<'_>) {
+    let is_recent = l.generation() >= Generation::Gfx11;
+    match l.field(Field::Simm16) & if is_recent { 0xff } else { 0xf } {
+        MESSAGE_INTERRUPT => l.pause(Stop::Interrupt),
+        MESSAGE_DEALLOCATE_VGPRS if is_recent => {}
+        message => l.unmodelled(&format!("message {message}")),
+    }
+}
+
+fn ask<'a>(l: &Lifter<'a>) -> Expr<'a> {
+    let message = l.field(Field::Simm16) & 0xff;
+    if message != MESSAGE_GET_REAL_TIME {
+        l.unmodelled(&format!("message {message}"));
+    }
+    real_time(l)
+}

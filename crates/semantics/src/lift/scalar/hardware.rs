@@ -1,0 +1,132 @@
+//! Hardware registers and clocks.
+
+use std::sync::LazyLock;
+use std::time::Instant;
+
+use wavesmith_isa::{Feature, Field, Generation};
+
+use crate::ir::{Expr, Helper, HelperBody, Type};
+use crate::lift::{Lifter, Rule, rule};
+use crate::{Mode, Reg, aperture};
+
+pub fn find(name: &str) -> Option<Rule> {
+    let meaning: fn(&Lifter<'_>) = match name {
+        "s_getreg_b32" => get_register,
+        "s_setreg_b32" | "s_setreg_imm32_b32" => set_register,
+        "s_round_mode" => |l| set_mode_field(l, 0, 4, l.constant(l.field(Field::Simm16))),
+        "s_denorm_mode" => |l| set_mode_field(l, 4, 4, l.constant(l.field(Field::Simm16))),
+        "s_set_vgpr_msb" => |l| {
+            let banks = (l.field(Field::Simm16) as u8).rotate_left(2);
+            set_mode_field(l, Mode::VGPR_BANKS_OFFSET, 8, l.constant(banks.into()));
+        },
+        "s_memtime" | "s_get_shader_cycles_u64" => |l| l.set_result(cycles(l)),
+        "s_memrealtime" => |l| l.set_result(real_time(l)),
+        _ => return None,
+    };
+    rule(meaning)
+}
+
+fn nanoseconds() -> u64 {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    START.elapsed().as_nanos() as u64
+}
+
+/// The shader clock, at 1 GHz.
+fn cycles<'a>(l: &Lifter<'a>) -> Expr<'a> {
+    static CLOCK: Helper =
+        Helper { name: "cycles", result: Type::I64, body: HelperBody::Volatile(nanoseconds) };
+    l.builder.call(&CLOCK, l.builder.bool(true), &[])
+}
+
+/// The constant clock, at 100 MHz.
+pub fn real_time<'a>(l: &Lifter<'a>) -> Expr<'a> {
+    static CLOCK: Helper = Helper {
+        name: "real_time",
+        result: Type::I64,
+        body: HelperBody::Volatile(|| nanoseconds() / 10),
+    };
+    l.builder.call(&CLOCK, l.builder.bool(true), &[])
+}
+
+/// The hardware registers that have a meaning here.
+enum Register {
+    Mode,
+    Status,
+    /// Where the wave runs. Every wave is the first of the first compute unit, in no cluster.
+    Placement,
+    MemoryBases,
+    FlatScratch(Reg),
+    /// How dependencies are checked, which affects timing only.
+    Scheduling,
+    CyclesLow,
+    CyclesHigh,
+}
+
+/// The register that the immediate names, with the offset and width of the field.
+fn named_field(l: &Lifter<'_>) -> Option<(Register, u32, u32)> {
+    use Generation::{Gfx9, Gfx10, Gfx11, Gfx12, Gfx1250};
+    let immediate = l.field(Field::Simm16);
+    let (id, offset, width) = (immediate & 63, immediate >> 6 & 31, (immediate >> 11 & 31) + 1);
+    let register = match (id, l.generation()) {
+        (1, _) => Register::Mode,
+        (2, Gfx9 | Gfx10 | Gfx11) => Register::Status,
+        (4, Gfx9 | Gfx10) | (23 | 24, Gfx10 | Gfx11 | Gfx12 | Gfx1250) | (28, Gfx1250) => {
+            Register::Placement
+        }
+        (20, Gfx9) if l.has(Feature::Cdna3) => Register::Placement,
+        (15, Gfx9 | Gfx10 | Gfx11) => Register::MemoryBases,
+        (20 | 21, Gfx10 | Gfx11 | Gfx12 | Gfx1250) => {
+            Register::FlatScratch(Reg::FLAT_SCRATCH.plus(id as usize - 20))
+        }
+        (26, Gfx12 | Gfx1250) => Register::Scheduling,
+        (29, Gfx10 | Gfx11 | Gfx12 | Gfx1250) => Register::CyclesLow,
+        (30, Gfx12 | Gfx1250) => Register::CyclesHigh,
+        _ => {
+            l.unmodelled(&format!("hardware register {id}"));
+            return None;
+        }
+    };
+    Some((register, offset, width.min(32 - offset)))
+}
+
+fn get_register(l: &Lifter<'_>) {
+    let Some((register, offset, width)) = named_field(l) else { return };
+    let value = match register {
+        Register::Mode => l.constant(l.mode.0 as u32),
+        Register::Status => {
+            const VALID: u64 = 1 << 16;
+            let is_empty = |first: Reg| (!l.builder.get_mask(first).any()).as_flag();
+            l.scc().as_flag() | is_empty(Reg::EXEC) << 9 | is_empty(Reg::VCC) << 10 | VALID
+        }
+        Register::Placement => l.constant(0),
+        Register::MemoryBases => l.constant((aperture::LDS >> 32 | aperture::SCRATCH >> 48) as u32),
+        Register::FlatScratch(reg) => l.builder.get(reg),
+        Register::CyclesLow if l.generation() < Generation::Gfx12 => cycles(l).low().field(0, 20),
+        Register::CyclesLow => cycles(l).low(),
+        Register::CyclesHigh => cycles(l).high(),
+        Register::Scheduling => return l.unmodelled("the scheduling mode"),
+    };
+    l.set_result(value.field(offset, width));
+}
+
+fn set_register(l: &Lifter<'_>) {
+    let Some((register, offset, width)) = named_field(l) else { return };
+    match register {
+        Register::Mode => set_mode_field(l, offset, width, l.source(0)),
+        Register::FlatScratch(reg) => {
+            l.set(reg, l.builder.get(reg).with_field(offset, width, l.source(0)));
+        }
+        Register::Scheduling => {}
+        _ => l.unmodelled("a read-only hardware register"),
+    }
+}
+
+fn set_mode_field<'a>(l: &Lifter<'a>, offset: u32, width: u32, value: Expr<'a>) {
+    let old = l.constant(l.mode.0 as u32);
+    let new = old.with_field(offset, width, l.uniform(value));
+    if l.generation() == Generation::Gfx9 {
+        let changes = (new ^ old).has(Mode::GPR_INDEXING | Mode::SKIP_VECTORS);
+        l.builder.fault_if(changes, l.unmodelled_cause("a change of GPR_IDX_EN or VSKIP"));
+    }
+    l.go_on_in(new.pack(l.mode.0 >> 32));
+}

@@ -1,0 +1,12 @@
+//! Scalar instructions, apart from those on floats and memory.
+
+mod alu;
+mod control;
+mod hardware;
+mod relative;
+
+use super::Rule;
+
+pub fn find(name: &str) -> Option<Rule> {
+    [alu::find, control::find, hardware::find, relative::find].iter().find_map(|find| find(name))
+}
