@@ -1,1 +1,27 @@
 //! The emulated GPU: queues, packets, dispatch and worker threads.
+//!
+//! A [`Machine`] serves the queues of one address space. There is no thread for the command
+//! processor: workers read the queues between workgroups, so a small kernel is found, run and
+//! signalled by one thread.
+
+mod aql;
+mod device;
+mod dispatch;
+mod host;
+mod machine;
+mod queue;
+mod report;
+mod sdma;
+mod stats;
+mod workers;
+
+pub use aql::{packet, signal};
+pub use device::{Device, UnknownDevice};
+pub use dispatch::{LaunchError, WorkgroupId};
+pub use host::{Host, Observer, now};
+pub use machine::{Error, Machine, Options};
+pub use queue::{QueueDescriptor, QueueError, QueueId, QueueKind};
+pub use report::{CodeLocation, Fault, FaultKind, WaveFault, WaveReport};
+pub use stats::{DispatchStats, Stats};
+pub use wavesmith_engine::{EngineKind, Precision, WaveStatus, Workgroup};
+pub use wavesmith_semantics::{Reg, aperture};

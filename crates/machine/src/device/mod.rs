@@ -1,0 +1,204 @@
+//! What a GPU is made of.
+
+mod presets;
+
+use std::fmt;
+use std::str::FromStr;
+
+use presets::{PRESETS, Preset};
+use wavesmith_isa::{Feature, Generation, Target};
+
+/// A GPU's identity and geometry. Parse a target, a product or a family to get one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Device {
+    /// The short name that `--gpu` takes, such as `mi300x`.
+    pub name: &'static str,
+    /// The marketing name.
+    pub product: String,
+    /// The architecture, such as `cdna3`.
+    pub family: &'static str,
+    /// Its instruction set. Never a generic target.
+    pub target: Target,
+    /// The PCI device id, by which libraries choose kernels.
+    pub pci_device: u16,
+    /// The PCI revision.
+    pub pci_revision: u8,
+    /// Compute dies.
+    pub xccs: u32,
+    /// Shader engines in each die.
+    pub engines_per_xcc: u32,
+    /// Shader arrays in each engine.
+    pub arrays_per_engine: u32,
+    /// Enabled compute units in the whole GPU.
+    pub compute_units: u32,
+    /// SIMDs in each compute unit.
+    pub simds_per_cu: u32,
+    /// The most waves that one compute unit holds.
+    pub waves_per_cu: u32,
+    /// LDS in each compute unit, in bytes.
+    pub lds_bytes: u32,
+    /// Each compute unit's vector cache, in bytes.
+    pub l1_bytes: u32,
+    /// Each die's L2 cache, in bytes.
+    pub l2_bytes: u32,
+    /// Device memory, in bytes.
+    pub vram_bytes: u64,
+    /// The peak engine clock.
+    pub clock_mhz: u32,
+    /// Whether it shares a package and its memory with the CPU.
+    pub integrated: bool,
+    /// Whether it runs in `xnack+` mode.
+    pub xnack: bool,
+}
+
+impl Preset {
+    fn target(&self) -> Target {
+        self.target.parse().expect("presets name known targets")
+    }
+
+    fn device(&self, target: Target) -> Device {
+        let simds_per_cu = if has_workgroup_processors(target) { 2 } else { 4 };
+        Device {
+            name: if target == self.target() { self.name } else { target.name() },
+            product: self.product.to_owned(),
+            family: self.family,
+            target,
+            pci_device: self.pci.0,
+            pci_revision: self.pci.1,
+            xccs: self.shape.0,
+            engines_per_xcc: self.shape.1,
+            arrays_per_engine: self.shape.2,
+            compute_units: self.compute_units,
+            simds_per_cu,
+            waves_per_cu: simds_per_cu * target.max_waves_per_simd(),
+            lds_bytes: target.lds_bytes(),
+            l1_bytes: self.caches.0 << 10,
+            l2_bytes: self.caches.1 << 20,
+            vram_bytes: self.vram_gib << 30,
+            clock_mhz: self.clock_mhz,
+            integrated: self.integrated,
+            xnack: false,
+        }
+    }
+}
+
+/// Whether compute units come in pairs that a workgroup can span.
+pub(crate) fn has_workgroup_processors(target: Target) -> bool {
+    !matches!(target.generation(), Generation::Gfx9 | Generation::Gfx1250)
+}
+
+impl Device {
+    /// Every product that we can present.
+    pub fn presets() -> impl Iterator<Item = Self> {
+        PRESETS.iter().map(|preset| preset.device(preset.target()))
+    }
+
+    /// The default GPU for `target`'s code. A target with no product of its own borrows the
+    /// geometry and PCI id of its nearest sibling.
+    pub fn for_target(target: Target) -> Self {
+        if let Some(preset) = PRESETS.iter().find(|preset| preset.target().runs(target)) {
+            return preset.device(preset.target());
+        }
+        let distance = |preset: &&Preset| {
+            let (ours, theirs) = (target.version(), preset.target().version());
+            (ours.0.abs_diff(theirs.0), ours.1.abs_diff(theirs.1), preset.compute_units)
+        };
+        PRESETS.iter().min_by_key(distance).expect("there are presets").device(target)
+    }
+
+    /// The target as KFD numbers it: 90402 for gfx942.
+    pub fn gfx_target_version(&self) -> u32 {
+        let (major, minor, stepping) = self.target.version();
+        major * 10000 + minor * 100 + stepping
+    }
+
+    /// Shader arrays in the whole GPU.
+    pub fn shader_arrays(&self) -> u32 {
+        self.xccs * self.engines_per_xcc * self.arrays_per_engine
+    }
+
+    /// Compute units in the fullest shader array.
+    pub fn cus_per_array(&self) -> u32 {
+        self.compute_units.div_ceil(self.shader_arrays())
+    }
+
+    fn named(name: &str) -> Option<Self> {
+        if let Ok(target) = name.parse() {
+            return Some(Self::for_target(target));
+        }
+        let plain = |text: &str| text.replace([' ', '-', '_', '.'], "").to_ascii_lowercase();
+        let name = plain(name);
+        let is_meant = |p: &&Preset| [p.name, p.family, p.product].map(plain).contains(&name);
+        PRESETS.iter().find(is_meant).map(|preset| preset.device(preset.target()))
+    }
+}
+
+/// Text that names no [`Device`].
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum UnknownDevice {
+    /// No target, product or family has this name.
+    #[error(
+        "unknown GPU {0:?}; give a target (gfx942), a family (cdna3) or one of {names}",
+        names = PRESETS.iter().map(|preset| preset.name).collect::<Vec<_>>().join(", ")
+    )]
+    Name(String),
+    /// The target has no such mode.
+    #[error("{0} has no setting {1:?}")]
+    Setting(Target, String),
+}
+
+impl FromStr for Device {
+    type Err = UnknownDevice;
+
+    /// Takes any letter case, and settings as in a target id: `gfx90a:xnack+`.
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let mut parts = text.trim().split(':');
+        let name = parts.next().unwrap_or_default();
+        let mut device = Self::named(name).ok_or_else(|| UnknownDevice::Name(name.to_owned()))?;
+        for setting in parts {
+            match setting.to_ascii_lowercase().as_str() {
+                "xnack+" if device.target.has(Feature::Xnack) => device.xnack = true,
+                "xnack-" => device.xnack = false,
+                // Products that have ECC always run with it on.
+                "sramecc+" if device.target.has(Feature::SramEcc) => {}
+                _ => return Err(UnknownDevice::Setting(device.target, setting.to_owned())),
+            }
+        }
+        Ok(device)
+    }
+}
+
+/// Prints text that parses back to the same preset.
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.name, if self.xnack { ":xnack+" } else { "" })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_read_as_people_type_them() {
+        for name in ["gfx942", "GFX942", "MI300X", "cdna3", "AMD Instinct MI300X", "gfx9-4-generic"]
+        {
+            let device: Device = name.parse().unwrap();
+            assert_eq!((device.pci_device, device.compute_units), (0x74a1, 304), "{name}");
+        }
+        assert_eq!("RX 7900 XTX".parse::<Device>().unwrap().gfx_target_version(), 110000);
+        assert_eq!("rdna3_5".parse::<Device>().unwrap().target.name(), "gfx1151");
+        assert!("gfx90a:sramecc+:xnack+".parse::<Device>().unwrap().xnack);
+        assert!("gfx1100:xnack+".parse::<Device>().is_err());
+        assert!("h100".parse::<Device>().is_err());
+    }
+
+    #[test]
+    fn every_target_has_a_device_that_runs_it_and_prints_its_name() {
+        for target in Target::all() {
+            let device = Device::for_target(target);
+            assert!(device.target.runs(target) && !device.target.has(Feature::Generic));
+            assert_eq!(device.to_string().parse(), Ok(device));
+        }
+    }
+}

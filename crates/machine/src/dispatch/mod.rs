@@ -1,0 +1,174 @@
+//! One kernel launch, which workers share out among themselves.
+
+mod grid;
+mod resources;
+mod startup;
+
+use std::ops::Range;
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+pub(crate) use grid::{Grid, Place};
+pub use resources::LaunchError;
+use startup::Startup;
+use wavesmith_engine::{Precision, Shape};
+use wavesmith_isa::{Feature, Target};
+use wavesmith_memory::View;
+use wavesmith_object::KernelDescriptor;
+
+use crate::machine::lock;
+use crate::packet::Launch;
+use crate::{Device, QueueId, now};
+
+/// Names a workgroup among all that a machine runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct WorkgroupId {
+    /// The queue of its dispatch.
+    pub queue: QueueId,
+    /// The index of that packet.
+    pub packet: u64,
+    /// Its id in the grid.
+    pub position: [u32; 3],
+}
+
+/// Where a dispatch came from, which its kernel can ask.
+#[derive(Clone, Copy)]
+pub(crate) struct Origin {
+    pub queue: QueueId,
+    pub queue_address: u64,
+    pub packet_address: u64,
+    pub packet_index: u64,
+    pub slot: u32,
+}
+
+/// The work done for a dispatch, by one thread or by all.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Totals {
+    pub workgroups: u64,
+    pub waves: u64,
+    pub wave_instructions: u64,
+    pub busy_nanos: u64,
+    pub compile_nanos: u64,
+}
+
+/// What workers write, on a cache line apart from what they only read.
+#[derive(Default)]
+#[repr(align(64))]
+struct Progress {
+    claimed: AtomicU64,
+    suspended: AtomicU64,
+    finished: AtomicU64,
+    totals: Mutex<Totals>,
+}
+
+pub(crate) struct Dispatch {
+    pub launch: Launch,
+    pub origin: Origin,
+    /// The address of the kernel's code.
+    pub entry: u64,
+    pub shape: Shape,
+    pub grid: Grid,
+    pub startup: Startup,
+    /// How many workgroups the device holds at once.
+    pub residency: u64,
+    pub started: u64,
+    /// How long a workgroup of this kernel took last time.
+    pub expected_nanos: Option<u64>,
+    cancelled: AtomicBool,
+    progress: Progress,
+}
+
+impl Dispatch {
+    pub fn new(
+        launch: &Launch,
+        origin: Origin,
+        device: &Device,
+        target: Target,
+        precision: Precision,
+        view: &mut View,
+    ) -> Result<Self, LaunchError> {
+        let started = now();
+        let unreadable = |error| LaunchError::Unreadable { what: "descriptor", error };
+        let descriptor =
+            KernelDescriptor::from_bytes(&view.read_array(launch.kernel).map_err(unreadable)?);
+        let mut shape = resources::shape(launch, &descriptor, target, precision)?;
+        let residency = resources::fit(&mut shape, launch, &descriptor, device)?;
+        // Trap temporaries have 16 bits for each of y and z.
+        let limit = if target.has(Feature::ArchitectedSgprs) { 1 << 16 } else { u32::MAX };
+        let grid = Grid::new(launch)
+            .filter(|grid| grid.clusters[1].max(grid.clusters[2]) <= limit)
+            .ok_or(LaunchError::GridTooLarge { grid: launch.grid, target })?;
+        Ok(Self {
+            launch: *launch,
+            origin,
+            entry: launch.kernel.wrapping_add_signed(descriptor.entry_offset()),
+            shape,
+            grid,
+            startup: Startup::new(launch, &origin, &descriptor, &shape, view)?,
+            residency,
+            started,
+            expected_nanos: None,
+            cancelled: false.into(),
+            progress: Progress::default(),
+        })
+    }
+
+    pub fn expecting(self, expected_nanos: Option<u64>) -> Self {
+        Self { expected_nanos, ..self }
+    }
+
+    pub fn workgroup_id(&self, place: &Place) -> WorkgroupId {
+        let Origin { queue, packet_index, .. } = self.origin;
+        WorkgroupId { queue, packet: packet_index, position: self.grid.id(place) }
+    }
+
+    pub fn unclaimed(&self) -> u64 {
+        self.grid.workgroups().saturating_sub(self.progress.claimed.load(Relaxed))
+    }
+
+    pub fn has_unclaimed(&self) -> bool {
+        self.unclaimed() > 0
+    }
+
+    /// Takes the next workgroups: up to `count`, and none at the end.
+    pub fn claim(&self, count: u64) -> Range<u64> {
+        let total = self.grid.workgroups();
+        let first = self.progress.claimed.fetch_add(count, Relaxed).min(total);
+        first..total.min(first + count)
+    }
+
+    /// How many workgroups have started and are waiting for another turn, on all threads.
+    pub fn suspended(&self) -> &AtomicU64 {
+        &self.progress.suspended
+    }
+
+    /// Adds a thread's share, and says whether that completes the dispatch.
+    pub fn contribute(&self, share: Totals) -> bool {
+        let mut totals = lock(&self.progress.totals);
+        totals.workgroups += share.workgroups;
+        totals.waves += share.waves;
+        totals.wave_instructions += share.wave_instructions;
+        totals.busy_nanos += share.busy_nanos;
+        totals.compile_nanos = totals.compile_nanos.max(share.compile_nanos);
+        let finished = self.progress.finished.fetch_add(share.workgroups, AcqRel);
+        share.workgroups > 0 && finished + share.workgroups == self.grid.workgroups()
+    }
+
+    pub fn totals(&self) -> Totals {
+        *lock(&self.progress.totals)
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.progress.finished.load(Acquire) == self.grid.workgroups()
+    }
+
+    pub fn cancel(&self) {
+        self.cancelled.store(true, Relaxed);
+    }
+
+    #[inline]
+    pub fn is_cancelled(&self) -> bool {
+        self.cancelled.load(Relaxed)
+    }
+}

@@ -1,0 +1,262 @@
+//! The registers that a wave starts with.
+//!
+//! See "Initial Kernel Execution State" in LLVM's AMDGPUUsage, and section 3.5.3 of the RDNA 4
+//! manual for the trap temporaries. Memory-bound kernels spend much of their time here, so all that
+//! a dispatch's workgroups share is worked out once.
+
+use std::array::from_fn;
+
+use arrayvec::ArrayVec;
+use wavesmith_engine::{Shape, Workgroup};
+use wavesmith_isa::{Feature, Generation, Target};
+use wavesmith_memory::View;
+use wavesmith_object::KernelDescriptor;
+use wavesmith_object::descriptor as field;
+use wavesmith_semantics::{Mode, Reg, aperture};
+
+use super::grid::{Grid, Place};
+use super::{LaunchError, Origin};
+use crate::packet::Launch;
+
+/// User SGPRs are copied in blocks of this many; most kernels need one.
+const BLOCK: usize = 16;
+/// A kernel that preloads arguments opens with code for firmware that cannot.
+const PRELOAD_PROLOGUE_BYTES: u64 = 256;
+
+const CLUSTER_INFO: Reg = Reg::ttmp(6);
+const GRID_YZ: Reg = Reg::ttmp(7);
+const WAVE_INFO: Reg = Reg::ttmp(8);
+const GRID_X: Reg = Reg::ttmp(9);
+
+/// What tells one wave of a workgroup from the others.
+struct WaveStart {
+    exec: u64,
+    scalars: ArrayVec<(Reg, u32), 2>,
+}
+
+/// The waves of a workgroup of one size.
+#[derive(Default)]
+struct Layout {
+    waves: Vec<WaveStart>,
+    /// The first vector registers of each wave in turn.
+    work_item_ids: Vec<u32>,
+}
+
+pub(crate) struct Startup {
+    pc: u64,
+    mode: Mode,
+    lanes: usize,
+    id_vgprs: usize,
+    /// The user SGPRs, and zeroes for the system ones after them.
+    sgprs: ArrayVec<[u32; BLOCK], 5>,
+    /// The SGPR and axis of each workgroup id that the kernel asks for.
+    id_sgprs: ArrayVec<(Reg, usize), 3>,
+    ids_in_ttmps: bool,
+    /// The part of [`CLUSTER_INFO`] that all workgroups share, where the target has it.
+    cluster_sizes: Option<u32>,
+    /// Along each axis, the id of the workgroups that the grid's edge cuts short.
+    partial: [u32; 3],
+    /// Indexed by a bit for each axis along which the workgroup is cut short.
+    layouts: [Layout; 8],
+}
+
+fn initial_mode(descriptor: &KernelDescriptor, target: Target) -> Mode {
+    let bit = |field, place: u32| descriptor.get(field) << place;
+    let mut mode = bit(field::FLOAT_MODE, 0) | bit(field::FP16_OVERFLOW, 23);
+    if target.generation() < Generation::Gfx12 {
+        mode |= bit(field::DX10_CLAMP, 8) | bit(field::IEEE_MODE, 9) | bit(field::DEBUG_MODE, 11);
+    }
+    Mode(mode.into())
+}
+
+fn preloaded_dwords(descriptor: &KernelDescriptor, target: Target) -> u32 {
+    let has_preload = target.has(Feature::KernargPreload);
+    if has_preload { descriptor.get(field::KERNARG_PRELOAD_LENGTH) } else { 0 }
+}
+
+fn user_sgprs(
+    launch: &Launch,
+    origin: &Origin,
+    descriptor: &KernelDescriptor,
+    shape: &Shape,
+    view: &mut View,
+) -> Result<ArrayVec<u32, 64>, LaunchError> {
+    let pair = |value: u64| [value as u32, (value >> 32) as u32];
+    let (target, lanes) = (shape.context.target, shape.context.wave_size.lanes() as usize);
+    let values: [(_, &[u32]); _] = [
+        (field::SGPR_PRIVATE_SEGMENT_BUFFER, &aperture::scratch_descriptor(lanes)),
+        (field::SGPR_DISPATCH_PTR, &pair(origin.packet_address)),
+        (field::SGPR_QUEUE_PTR, &pair(origin.queue_address)),
+        (field::SGPR_KERNARG_SEGMENT_PTR, &pair(launch.kernarg)),
+        (field::SGPR_DISPATCH_ID, &pair(origin.packet_index)),
+        (field::SGPR_FLAT_SCRATCH_INIT, &[0, 0]),
+        (field::SGPR_PRIVATE_SEGMENT_SIZE, &[shape.scratch_bytes]),
+    ];
+    let enabled = values.iter().filter(|(field, _)| descriptor.has(*field));
+    let mut sgprs: ArrayVec<u32, 64> = enabled.flat_map(|(_, value)| *value).copied().collect();
+
+    let (count, preloaded) = (descriptor.user_sgprs(target), preloaded_dwords(descriptor, target));
+    if preloaded > 0 && sgprs.len() as u32 + preloaded > count {
+        return Err(LaunchError::Preload(preloaded));
+    }
+    for dword in (descriptor.get(field::KERNARG_PRELOAD_OFFSET)..).take(preloaded as usize) {
+        let bytes = view.read_array(launch.kernarg.wrapping_add(4 * u64::from(dword)));
+        let unreadable = |error| LaunchError::Unreadable { what: "arguments", error };
+        sgprs.push(u32::from_le_bytes(bytes.map_err(unreadable)?));
+    }
+    sgprs.truncate(count as usize);
+    Ok(sgprs)
+}
+
+/// Lays out the work-items of a workgroup, x fastest, with no gaps even if it is cut short.
+struct LayoutPlan {
+    lanes: usize,
+    /// How many of x, y and z the kernel asks for.
+    axes: usize,
+    packed: bool,
+    info_sgpr: Option<Reg>,
+    /// The part of [`WAVE_INFO`] that all waves share, where the target has it.
+    wave_info: Option<u32>,
+}
+
+impl LayoutPlan {
+    fn id_vgprs(&self) -> usize {
+        if self.packed { 1 } else { self.axes }
+    }
+
+    fn layout(&self, size: [u32; 3]) -> Layout {
+        let (items, lanes) = (size.iter().product::<u32>() as usize, self.lanes);
+        let count = items.div_ceil(lanes);
+        let mut packed = Vec::with_capacity(count * lanes);
+        let asked_for = (1 << (10 * self.axes)) - 1;
+        for row in (0..size[2]).flat_map(|z| (0..size[1]).map(move |y| z << 20 | y << 10)) {
+            packed.extend((0..size[0]).map(|x| (row | x) & asked_for));
+        }
+        packed.resize(count * lanes, 0);
+        let unpack = |wave: &[u32]| {
+            let axis = |axis| wave.iter().map(move |id| id >> (10 * axis) & 0x3ff);
+            (0..self.axes).flat_map(axis).collect::<Vec<_>>()
+        };
+        let is_one_register = self.id_vgprs() == 1;
+        let work_item_ids =
+            if is_one_register { packed } else { packed.chunks(lanes).flat_map(unpack).collect() };
+
+        let wave = |index: usize| {
+            let active = (items - index * lanes).min(lanes);
+            let info = u32::from(index == 0) << 31 | (index as u32) << 20 | count as u32;
+            let scalars = [
+                self.info_sgpr.map(|sgpr| (sgpr, info)),
+                self.wave_info.map(|shared| (WAVE_INFO, shared | (index as u32) << 25)),
+            ];
+            WaveStart {
+                exec: u64::MAX >> (64 - active),
+                scalars: scalars.into_iter().flatten().collect(),
+            }
+        };
+        Layout { waves: (0..count).map(wave).collect(), work_item_ids }
+    }
+}
+
+impl Startup {
+    pub fn new(
+        launch: &Launch,
+        origin: &Origin,
+        descriptor: &KernelDescriptor,
+        shape: &Shape,
+        view: &mut View,
+    ) -> Result<Self, LaunchError> {
+        let (target, lanes) = (shape.context.target, shape.context.wave_size.lanes() as usize);
+        let ids_in_ttmps = target.has(Feature::ArchitectedSgprs);
+        let wants_id =
+            [field::SGPR_WORKGROUP_ID_X, field::SGPR_WORKGROUP_ID_Y, field::SGPR_WORKGROUP_ID_Z]
+                .map(|field| descriptor.has(field));
+
+        let mut used = descriptor.user_sgprs(target) as usize;
+        let mut next_sgpr = || {
+            used += 1;
+            Reg::sgpr(used - 1)
+        };
+        let axes = (0..3).filter(|&axis| wants_id[axis] && !ids_in_ttmps);
+        let id_sgprs = axes.map(|axis| (next_sgpr(), axis)).collect();
+        let info_sgpr = descriptor.has(field::SGPR_WORKGROUP_INFO).then(&mut next_sgpr);
+        if descriptor.has(field::ENABLE_PRIVATE_SEGMENT) {
+            // The wave's offset into scratch, which is 0 as each wave has its own.
+            next_sgpr();
+        }
+        let user = user_sgprs(launch, origin, descriptor, shape, view)?;
+        let block = |first| from_fn(|index| user.get(first + index).copied().unwrap_or(0));
+
+        let has_yz = u32::from(wants_id[1] || wants_id[2]);
+        let plan = LayoutPlan {
+            lanes,
+            axes: descriptor.get(field::VGPR_WORKITEM_ID).min(2) as usize + 1,
+            packed: target.has(Feature::PackedWorkItemIds),
+            info_sgpr,
+            wave_info: ids_in_ttmps.then_some(has_yz << 30 | origin.slot & 0x1ff_ffff),
+        };
+        let whole = launch.workgroup.map(u32::from);
+        let rest: [u32; 3] = from_fn(|axis| launch.grid[axis] % whole[axis]);
+        let layout = |cut: usize| {
+            let size = from_fn(|axis| if cut >> axis & 1 == 0 { whole[axis] } else { rest[axis] });
+            if size.contains(&0) { Layout::default() } else { plan.layout(size) }
+        };
+
+        let [x, y, z] = launch.cluster.unwrap_or([1; 3]).map(u32::from);
+        let cluster_sizes = (x - 1) << 12 | (y - 1) << 16 | (z - 1) << 20 | (x * y * z - 1) << 24;
+        let has_prologue =
+            preloaded_dwords(descriptor, target) > 0 && target.generation() == Generation::Gfx9;
+        let entry = launch.kernel.wrapping_add_signed(descriptor.entry_offset());
+        Ok(Self {
+            pc: entry.wrapping_add(if has_prologue { PRELOAD_PROLOGUE_BYTES } else { 0 }),
+            mode: initial_mode(descriptor, target),
+            lanes,
+            id_vgprs: plan.id_vgprs(),
+            sgprs: (0..used).step_by(BLOCK).map(block).collect(),
+            id_sgprs,
+            ids_in_ttmps,
+            cluster_sizes: target.has(Feature::Clusters).then_some(cluster_sizes),
+            partial: from_fn(|axis| launch.grid[axis] / whole[axis]),
+            layouts: from_fn(layout),
+        })
+    }
+
+    /// Makes `workgroup` the one at `place`, and returns how many waves it has.
+    #[inline]
+    pub fn start(&self, workgroup: &mut Workgroup, grid: &Grid, place: &Place) -> usize {
+        let id = grid.id(place);
+        let cut = (0..3).map(|axis| usize::from(id[axis] == self.partial[axis]) << axis);
+        let layout = &self.layouts[cut.sum::<usize>()];
+        let [x, y, z] = if self.cluster_sizes.is_some() { place.cluster } else { id };
+        let member = place.member[0] | place.member[1] << 4 | place.member[2] << 8;
+
+        workgroup.start(layout.waves.len());
+        let mut ids = layout.work_item_ids.as_slice();
+        for (index, start) in layout.waves.iter().enumerate() {
+            let mut wave = workgroup.wave_mut(index);
+            wave.set_pc(self.pc);
+            wave.set_mode(self.mode);
+            wave.set_exec(start.exec);
+            let scalars = wave.scalars_mut();
+            for (to, from) in scalars.as_chunks_mut().0.iter_mut().zip(&self.sgprs) {
+                *to = *from;
+            }
+            for &(sgpr, axis) in &self.id_sgprs {
+                scalars[sgpr.index()] = id[axis];
+            }
+            for &(reg, value) in &start.scalars {
+                scalars[reg.index()] = value;
+            }
+            if self.ids_in_ttmps {
+                (scalars[GRID_X.index()], scalars[GRID_YZ.index()]) = (x, z << 16 | y);
+                scalars[CLUSTER_INFO.index()] =
+                    self.cluster_sizes.map_or(0, |sizes| sizes | member);
+            }
+            for vgpr in 0..self.id_vgprs {
+                let register;
+                (register, ids) = ids.split_at(self.lanes);
+                wave.register_mut(Reg::vgpr(vgpr)).copy_from_slice(register);
+            }
+        }
+        layout.waves.len()
+    }
+}

@@ -1,0 +1,45 @@
+//! What the machine tells the program that it lives in.
+
+use wavesmith_engine::Workgroup;
+use wavesmith_isa::Target;
+
+use crate::{DispatchStats, Fault, WorkgroupId};
+
+/// Receives the machine's events. Calls come from worker threads, and must not wait for the GPU.
+pub trait Host: Send + Sync {
+    /// Raises an event: a signal's, once its mailbox is written, or one that a wave or an SDMA
+    /// packet names.
+    fn interrupt(&self, _event: u32) {}
+
+    /// A completion signal's value, which is at this address, has changed.
+    fn signalled(&self, _value_address: u64) {}
+
+    /// A queue has stopped for good. Its pending signals stay as they are.
+    fn fault(&self, _fault: &Fault) {}
+
+    /// A dispatch has finished, and is about to be signalled. Only with [`Options::statistics`].
+    ///
+    /// [`Options::statistics`]: crate::Options::statistics
+    fn dispatch_finished(&self, _stats: DispatchStats) {}
+
+    /// The instruction set of the kernel whose descriptor is at this address, if it is not the
+    /// device's own. The answer is kept until code is unloaded.
+    fn code_target(&self, _descriptor: u64) -> Option<Target> {
+        None
+    }
+}
+
+/// Sees every workgroup, on the thread that runs it.
+pub trait Observer: Send + Sync {
+    /// Its waves have their initial registers, and have not run yet.
+    fn workgroup_started(&self, _id: WorkgroupId, _workgroup: &Workgroup) {}
+
+    /// Its waves have all ended, and hold the registers that they had at `s_endpgm`.
+    fn workgroup_finished(&self, _id: WorkgroupId, _workgroup: &Workgroup) {}
+}
+
+/// The clock of every timestamp: monotonic nanoseconds.
+pub fn now() -> u64 {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}

@@ -1,0 +1,276 @@
+//! The machine's public face, and the state that its threads share.
+
+use std::io;
+use std::num::NonZeroUsize;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+
+use wavesmith_engine::{Engine, EngineError, EngineKind, Precision, Workgroup};
+use wavesmith_memory::{AccessError, AddressSpace};
+
+use crate::queue::Queue;
+use crate::workers::{self, Activity, Executor, Sleep};
+use crate::{Device, Host, Observer, QueueDescriptor, QueueId, WaveReport, WorkgroupId};
+
+const MAX_THREADS: usize = 1024;
+
+/// How a machine runs code.
+#[derive(Clone, Default)]
+pub struct Options {
+    /// Worker threads; one for each core if `None`.
+    pub threads: Option<NonZeroUsize>,
+    /// What executes the instructions.
+    pub engine: EngineKind,
+    /// Whether to call [`Host::dispatch_finished`].
+    pub statistics: bool,
+    /// How exact the registers of a suspended or ended wave are.
+    pub precision: Precision,
+    /// Who sees each workgroup start and finish.
+    pub observer: Option<Arc<dyn Observer>>,
+}
+
+/// A request that a machine refuses.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The host cannot run the engine.
+    #[error(transparent)]
+    Engine(#[from] EngineError),
+    /// Too many threads were asked for.
+    #[error("{0} threads are above the limit of {MAX_THREADS}")]
+    Threads(usize),
+    /// The system refused a thread or memory.
+    #[error(transparent)]
+    System(#[from] io::Error),
+    /// A ring is malformed.
+    #[error("the ring at {ring:#x} has {ring_bytes} bytes, not a power of two from 64 up")]
+    Ring {
+        /// Its address.
+        ring: u64,
+        /// Its size.
+        ring_bytes: u64,
+    },
+    /// Guest memory is out of reach.
+    #[error(transparent)]
+    Access(#[from] AccessError),
+    /// The queue was never created, or has been destroyed.
+    #[error("there is no {0}")]
+    NoQueue(QueueId),
+}
+
+/// No lock here guards an invariant that a panic could break beyond the fault it is reported as.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The queues. Each worker polls its own copy of the list.
+#[derive(Default)]
+pub(crate) struct Queues {
+    list: Mutex<Vec<Arc<Queue>>>,
+    version: AtomicU64,
+    created: AtomicU32,
+}
+
+impl Queues {
+    pub fn update(&self, copy: &mut Vec<Arc<Queue>>, version: &mut u64) {
+        let latest = self.version.load(Acquire);
+        if *version != latest {
+            (*copy, *version) = (self.all(), latest);
+        }
+    }
+
+    pub fn all(&self) -> Vec<Arc<Queue>> {
+        lock(&self.list).clone()
+    }
+
+    fn get(&self, id: QueueId) -> Result<Arc<Queue>, Error> {
+        lock(&self.list).iter().find(|queue| queue.id == id).cloned().ok_or(Error::NoQueue(id))
+    }
+
+    fn edit(&self, edit: impl FnOnce(&mut Vec<Arc<Queue>>)) {
+        edit(&mut lock(&self.list));
+        self.version.fetch_add(1, Release);
+    }
+}
+
+pub(crate) struct Shared {
+    pub space: AddressSpace,
+    pub host: Arc<dyn Host>,
+    pub observer: Option<Arc<dyn Observer>>,
+    pub precision: Precision,
+    pub statistics: bool,
+    /// 0 if the caller steps the machine.
+    pub threads: usize,
+    pub queues: Queues,
+    /// Each thread holds its own for a round at a time.
+    pub executors: Vec<Mutex<Executor>>,
+    pub sleep: Sleep,
+    /// How many callers want the executors.
+    pub inspectors: AtomicUsize,
+    pub stopping: AtomicBool,
+}
+
+impl Shared {
+    /// Whether workers should end their round early.
+    pub fn is_wanted_elsewhere(&self) -> bool {
+        self.inspectors.load(Relaxed) > 0 || self.stopping.load(Relaxed)
+    }
+}
+
+/// The queues of one address space, on any number of devices, and the threads that serve them.
+///
+/// Dropping it abandons what is running.
+pub struct Machine {
+    pub(crate) shared: Arc<Shared>,
+    engine: EngineKind,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Machine {
+    /// A machine that runs by itself, on threads that block asynchronous signals.
+    pub fn new(space: AddressSpace, options: &Options, host: Arc<dyn Host>) -> Result<Self, Error> {
+        let threads =
+            options.threads.or(thread::available_parallelism().ok()).map_or(1, usize::from);
+        if threads > MAX_THREADS {
+            return Err(Error::Threads(threads));
+        }
+        let mut machine = Self::build(space, options, host, threads)?;
+        for index in 0..threads {
+            machine.threads.push(workers::spawn(machine.shared.clone(), index)?);
+        }
+        Ok(machine)
+    }
+
+    /// A machine with no threads, which moves only in [`step`](Self::step).
+    pub fn stepped(
+        space: AddressSpace,
+        options: &Options,
+        host: Arc<dyn Host>,
+    ) -> Result<Self, Error> {
+        Self::build(space, options, host, 0)
+    }
+
+    fn build(
+        space: AddressSpace,
+        options: &Options,
+        host: Arc<dyn Host>,
+        threads: usize,
+    ) -> Result<Self, Error> {
+        let engine = Arc::new(Engine::new(options.engine)?);
+        let executor = |_| Mutex::new(Executor::new(engine.clone(), &space));
+        let shared = Shared {
+            executors: (0..threads.max(1)).map(executor).collect(),
+            space,
+            host,
+            observer: options.observer.clone(),
+            precision: options.precision,
+            statistics: options.statistics,
+            threads,
+            queues: Queues::default(),
+            sleep: Sleep::default(),
+            inspectors: 0.into(),
+            stopping: false.into(),
+        };
+        Ok(Self { shared: Arc::new(shared), engine: engine.kind(), threads: Vec::new() })
+    }
+
+    /// The address space of its queues and kernels.
+    pub fn space(&self) -> &AddressSpace {
+        &self.shared.space
+    }
+
+    /// The engine that runs the code; never [`EngineKind::Auto`].
+    pub fn engine(&self) -> EngineKind {
+        self.engine
+    }
+
+    /// Starts serving a queue, whose kernels run as on `device`.
+    pub fn create_queue(
+        &self,
+        device: &Device,
+        descriptor: QueueDescriptor,
+    ) -> Result<QueueId, Error> {
+        let queues = &self.shared.queues;
+        let id = QueueId(queues.created.fetch_add(1, Relaxed) + 1);
+        let queue = Arc::new(Queue::new(id, device, descriptor, self.space())?);
+        queues.edit(|list| list.push(queue));
+        self.wake();
+        Ok(id)
+    }
+
+    /// Stops serving a queue, and abandons its dispatch. Its ring can be freed afterwards.
+    pub fn destroy_queue(&self, id: QueueId) -> Result<(), Error> {
+        self.shared.queues.get(id)?.stop();
+        self.shared.queues.edit(|list| list.retain(|queue| queue.id != id));
+        Ok(())
+    }
+
+    /// Suspends or resumes a queue. A packet that has started still completes.
+    pub fn set_queue_enabled(&self, id: QueueId, enabled: bool) -> Result<(), Error> {
+        self.shared.queues.get(id)?.set_enabled(enabled);
+        self.wake();
+        Ok(())
+    }
+
+    /// Has the queues looked at now rather than within a millisecond. Cheap if a worker is awake.
+    pub fn wake(&self) {
+        if self.shared.threads > 0 {
+            self.shared.sleep.nudge(self.shared.threads);
+        }
+    }
+
+    /// Does one round of work on this thread, and says whether there was any.
+    ///
+    /// Under [`Precision::Step`], a round is one instruction of each wave that can run.
+    pub fn step(&self) -> bool {
+        let mut executor = lock(&self.shared.executors[0]);
+        workers::with_default_floats(|| {
+            let moved = executor.poll(&self.shared);
+            executor.run(&self.shared) != Activity::None || moved
+        })
+    }
+
+    /// Pauses the workers while `inspect` runs.
+    pub(crate) fn paused<T>(&self, inspect: impl FnOnce(&mut [MutexGuard<Executor>]) -> T) -> T {
+        struct Request<'a>(&'a AtomicUsize);
+        impl Drop for Request<'_> {
+            fn drop(&mut self) {
+                self.0.fetch_sub(1, SeqCst);
+            }
+        }
+        self.shared.inspectors.fetch_add(1, SeqCst);
+        let _request = Request(&self.shared.inspectors);
+        inspect(&mut self.shared.executors.iter().map(lock).collect::<Vec<_>>())
+    }
+
+    /// Pauses the machine, and lets `visit` read or change each workgroup that is in mid-run.
+    pub fn for_each_workgroup(&self, mut visit: impl FnMut(WorkgroupId, &mut Workgroup)) {
+        self.paused(|executors| {
+            for job in executors.iter_mut().flat_map(|executor| &mut executor.jobs) {
+                for resident in &mut job.suspended {
+                    visit(job.dispatch.workgroup_id(&resident.place), &mut resident.workgroup);
+                }
+            }
+        })
+    }
+
+    /// Says what each busy queue is doing, and where its waves are. Not for [`Host`] callbacks.
+    pub fn waves(&self) -> WaveReport {
+        self.paused(|executors| WaveReport::new(&self.shared, executors))
+    }
+}
+
+impl Drop for Machine {
+    fn drop(&mut self) {
+        self.shared.stopping.store(true, SeqCst);
+        for queue in self.shared.queues.all() {
+            queue.stop();
+        }
+        self.shared.sleep.nudge_all();
+        for thread in self.threads.drain(..) {
+            // A worker has reported its own panic.
+            let _ = thread.join();
+        }
+    }
+}

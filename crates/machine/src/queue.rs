@@ -1,0 +1,249 @@
+//! A queue of either kind, and when it needs looking at.
+
+use std::fmt;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use wavesmith_memory::{AccessError, AddressSpace, View};
+
+use crate::aql::AqlQueue;
+use crate::dispatch::Dispatch;
+use crate::machine::{Shared, lock};
+use crate::packet::{self, Command};
+use crate::sdma::SdmaQueue;
+use crate::{Device, Error, Fault, FaultKind, LaunchError};
+
+/// Names a queue of a machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct QueueId(pub u32);
+
+impl fmt::Display for QueueId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "queue {}", self.0)
+    }
+}
+
+/// The language of a queue's packets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum QueueKind {
+    /// Kernels and barriers. Its indices count packets.
+    Aql,
+    /// Copies. Its indices count bytes.
+    Sdma,
+}
+
+/// Where a queue lives in guest memory.
+#[derive(Clone, Copy, Debug)]
+pub struct QueueDescriptor {
+    /// The language of its packets.
+    pub kind: QueueKind,
+    /// The address of its ring.
+    pub ring: u64,
+    /// The ring's size, a power of two.
+    pub ring_bytes: u64,
+    /// The address of the 64-bit index that we advance.
+    pub read_pointer: u64,
+    /// The address of the 64-bit index that the producer advances.
+    pub write_pointer: u64,
+    /// A word that the producer changes to announce packets. Creating the queue sets it to all
+    /// ones. Without one, the write index is watched instead.
+    pub doorbell: Option<&'static AtomicU64>,
+}
+
+/// Why a queue cannot go on.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum QueueError {
+    /// The ring, a signal or something else that a packet names is out of reach.
+    #[error(transparent)]
+    Access(#[from] AccessError),
+    /// A packet is malformed, or of a kind that we do not model.
+    #[error("{0}")]
+    Packet(String),
+    /// A dispatch can never run.
+    #[error("cannot launch {kernel}: {error}")]
+    Launch {
+        /// The kernel's name.
+        kernel: String,
+        /// Why.
+        error: LaunchError,
+    },
+}
+
+enum Processor {
+    Aql(Box<AqlQueue>),
+    Sdma(SdmaQueue),
+    /// The queue has faulted or been destroyed.
+    Stopped,
+}
+
+struct State {
+    processor: Processor,
+    /// The write index as of the last ring of the doorbell.
+    write_index: u64,
+    enabled: bool,
+}
+
+impl State {
+    fn aql(&self) -> Option<&AqlQueue> {
+        if let Processor::Aql(aql) = &self.processor { Some(aql) } else { None }
+    }
+
+    fn dispatch(&self) -> Option<&Arc<Dispatch>> {
+        self.aql()?.dispatch()
+    }
+}
+
+/// The atomics let idle workers pass over a quiet queue without writing to shared memory.
+pub(crate) struct Queue {
+    pub id: QueueId,
+    pub device: Device,
+    pub descriptor: QueueDescriptor,
+    state: Mutex<State>,
+    doorbell_seen: AtomicU64,
+    /// Whether it waits for memory to change, rather than for its doorbell or its dispatch.
+    watching: AtomicBool,
+    /// Whether its dispatch may have workgroups that nobody has claimed.
+    offering: AtomicBool,
+    running: AtomicBool,
+}
+
+impl Queue {
+    pub fn new(
+        id: QueueId,
+        device: &Device,
+        descriptor: QueueDescriptor,
+        space: &AddressSpace,
+    ) -> Result<Self, Error> {
+        let QueueDescriptor { ring, ring_bytes, .. } = descriptor;
+        let is_sound = ring_bytes.is_power_of_two() && ring_bytes >= packet::SIZE;
+        if !is_sound || ring.checked_add(ring_bytes).is_none() {
+            return Err(Error::Ring { ring, ring_bytes });
+        }
+        let processor = match descriptor.kind {
+            QueueKind::Aql => {
+                Processor::Aql(Box::new(AqlQueue::new(space.load_u64(descriptor.read_pointer)?)))
+            }
+            QueueKind::Sdma => Processor::Sdma(SdmaQueue::new(device.target)),
+        };
+        if let Some(doorbell) = descriptor.doorbell {
+            doorbell.store(u64::MAX, Release);
+        }
+        Ok(Self {
+            id,
+            device: device.clone(),
+            descriptor,
+            state: Mutex::new(State { processor, write_index: 0, enabled: true }),
+            doorbell_seen: u64::MAX.into(),
+            watching: descriptor.doorbell.is_none().into(),
+            offering: false.into(),
+            running: false.into(),
+        })
+    }
+
+    /// Advances the queue if it may be able to, unless another thread is at it.
+    pub fn poll(&self, view: &mut View, shared: &Shared) -> bool {
+        let seen = self.doorbell_seen.load(Relaxed);
+        let rang = || self.descriptor.doorbell.is_some_and(|bell| bell.load(Relaxed) != seen);
+        !self.running.load(Relaxed)
+            && (self.watching.load(Relaxed) || rang())
+            && self.state.try_lock().is_ok_and(|state| self.advance_locked(state, view, shared))
+    }
+
+    /// Advances the queue, whose dispatch has finished.
+    pub fn advance(&self, view: &mut View, shared: &Shared) {
+        self.advance_locked(lock(&self.state), view, shared);
+    }
+
+    fn advance_locked(
+        &self,
+        mut state: MutexGuard<State>,
+        view: &mut View,
+        shared: &Shared,
+    ) -> bool {
+        let result = self.process(&mut state, view, shared);
+        let packet = state.aql().map(AqlQueue::read_index);
+        if result.is_err() {
+            state.processor = Processor::Stopped;
+        }
+        self.publish(&state);
+        drop(state);
+        result.unwrap_or_else(|error| {
+            shared.host.fault(&Fault { queue: self.id, kind: FaultKind::Packet { packet, error } });
+            true
+        })
+    }
+
+    fn process(
+        &self,
+        state: &mut State,
+        view: &mut View,
+        shared: &Shared,
+    ) -> Result<bool, QueueError> {
+        let bell = self.descriptor.doorbell.map(|doorbell| doorbell.load(Acquire));
+        let rang = bell.is_none_or(|bell| self.doorbell_seen.swap(bell, Relaxed) != bell);
+        if matches!(state.processor, Processor::Stopped) {
+            return Ok(false);
+        }
+        view.refresh();
+        if rang {
+            state.write_index = view.load_u64(self.descriptor.write_pointer)?;
+            // Memory that was remapped before that write must not be seen as it was.
+            view.refresh();
+        }
+        let limit = if state.enabled { state.write_index } else { 0 };
+        match &mut state.processor {
+            Processor::Aql(aql) => aql.advance(self, limit, view, shared),
+            Processor::Sdma(sdma) if state.enabled => {
+                sdma.advance(&self.descriptor, limit, view, &*shared.host)
+            }
+            Processor::Sdma(_) | Processor::Stopped => Ok(false),
+        }
+    }
+
+    fn publish(&self, state: &State) {
+        let watching = match &state.processor {
+            Processor::Aql(aql) => {
+                self.descriptor.doorbell.is_none() || aql.read_index() < state.write_index
+            }
+            Processor::Sdma(_) => true,
+            Processor::Stopped => false,
+        };
+        self.watching.store(watching, Relaxed);
+        self.running.store(state.dispatch().is_some(), Relaxed);
+        self.offering.store(state.dispatch().is_some_and(|d| d.has_unclaimed()), Relaxed);
+    }
+
+    /// Its dispatch, if that has workgroups left to claim.
+    pub fn offer(&self) -> Option<Arc<Dispatch>> {
+        if !self.offering.load(Relaxed) {
+            return None;
+        }
+        let state = self.state.try_lock().ok()?;
+        let dispatch = state.dispatch().filter(|dispatch| dispatch.has_unclaimed()).cloned();
+        self.offering.store(dispatch.is_some(), Relaxed);
+        dispatch
+    }
+
+    /// The packet in progress: its index, what it does, and its dispatch.
+    pub fn current(&self) -> Option<(u64, Command, Option<Arc<Dispatch>>)> {
+        let state = lock(&self.state);
+        let aql = state.aql()?;
+        Some((aql.read_index(), *aql.command()?, aql.dispatch().cloned()))
+    }
+
+    pub fn set_enabled(&self, enabled: bool) {
+        lock(&self.state).enabled = enabled;
+    }
+
+    /// Abandons its dispatch, and never touches its ring again. False if it had stopped before.
+    pub fn stop(&self) -> bool {
+        let mut state = lock(&self.state);
+        if let Some(dispatch) = state.dispatch() {
+            dispatch.cancel();
+        }
+        let old = std::mem::replace(&mut state.processor, Processor::Stopped);
+        self.publish(&state);
+        !matches!(old, Processor::Stopped)
+    }
+}

@@ -1,0 +1,202 @@
+//! One thread's share of a dispatch.
+//!
+//! Workgroups normally run to their end one after another, in one allocation. One that yields is
+//! set aside, and when all that are set aside yield again, more start, up to what the device holds.
+//! So whatever a workgroup waits for gets to run, even on one thread. A thread with none set aside
+//! may always start one; since claims ascend, the lowest unfinished workgroup is never held up.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use wavesmith_engine::{Outcome, Shape, Worker, Workgroup};
+
+use crate::dispatch::{Dispatch, Place, Totals};
+use crate::machine::Shared;
+use crate::queue::Queue;
+use crate::{WaveFault, now};
+
+/// How long a claim should last: queues are polled, and threads touch shared memory, this often.
+const CLAIM_NANOS: u64 = 50_000;
+const MAX_CLAIM: u64 = 1024;
+/// Workgroup allocations kept for reuse.
+const MAX_SPARES: usize = 16;
+
+/// What a thread runs workgroups with.
+pub(super) struct Tools {
+    pub worker: Worker,
+    pub spares: Vec<Workgroup>,
+}
+
+impl Tools {
+    fn take_workgroup(&mut self, shape: &Shape) -> Workgroup {
+        match self.spares.iter().rposition(|spare| spare.shape() == shape) {
+            Some(index) => self.spares.remove(index),
+            None => Workgroup::new(*shape),
+        }
+    }
+
+    fn recycle(&mut self, workgroup: Workgroup) {
+        if self.spares.len() == MAX_SPARES {
+            self.spares.remove(0);
+        }
+        self.spares.push(workgroup);
+    }
+}
+
+/// A workgroup that has started.
+pub(crate) struct Resident {
+    pub place: Place,
+    pub workgroup: Workgroup,
+}
+
+pub(crate) struct Job {
+    pub queue: Arc<Queue>,
+    pub dispatch: Arc<Dispatch>,
+    pub suspended: Vec<Resident>,
+    /// Workgroups that are ours and have not started, and the place of the first.
+    claim: Range<u64>,
+    next: Place,
+    claim_size: u64,
+    pub totals: Totals,
+}
+
+type Faulted = Box<WaveFault>;
+
+impl Job {
+    pub(super) fn new(queue: Arc<Queue>, dispatch: Arc<Dispatch>) -> Self {
+        let claim_size = dispatch.expected_nanos.map_or(1, |nanos| CLAIM_NANOS / nanos.max(1));
+        let (suspended, next, totals) = Default::default();
+        Self { queue, dispatch, suspended, claim: 0..0, next, claim_size, totals }
+    }
+
+    pub(super) fn is_over(&self) -> bool {
+        self.suspended.is_empty() && self.claim.is_empty() && !self.dispatch.has_unclaimed()
+    }
+
+    /// Runs for a short while.
+    pub(super) fn turn(&mut self, tools: &mut Tools, shared: &Shared) -> Result<(), Faulted> {
+        let (started, finished) = (now(), self.totals.workgroups);
+        if self.suspended.is_empty() {
+            self.claim_more(shared);
+            self.start_claimed(self.claim.end - self.claim.start, tools, shared)?;
+        } else {
+            self.resume(tools, shared)?;
+        }
+        let counters = tools.worker.take_counters();
+        let compile_nanos = counters.compile_time.as_nanos() as u64;
+        let busy_nanos = (now() - started).saturating_sub(compile_nanos);
+        self.totals.wave_instructions += counters.wave_instructions;
+        self.totals.compile_nanos += compile_nanos;
+        self.totals.busy_nanos += busy_nanos;
+        let finished = self.totals.workgroups - finished;
+        self.claim_size = if self.suspended.is_empty() {
+            (CLAIM_NANOS * finished / busy_nanos.max(1)).min(8 * self.claim_size.max(1))
+        } else {
+            // Workgroups that wait for each other should start in order across the threads.
+            1
+        };
+        Ok(())
+    }
+
+    /// Makes sure of a claim, if any workgroup is left.
+    fn claim_more(&mut self, shared: &Shared) -> bool {
+        if self.claim.is_empty() {
+            // Claims shrink towards the end, so that the threads finish together.
+            let fair_share = match shared.threads {
+                0 | 1 => MAX_CLAIM,
+                threads => self.dispatch.unclaimed() / (2 * threads as u64),
+            };
+            self.claim = self.dispatch.claim(self.claim_size.min(fair_share).clamp(1, MAX_CLAIM));
+            self.next = self.dispatch.grid.place(self.claim.start);
+        }
+        !self.claim.is_empty()
+    }
+
+    /// Starts up to `count` claimed workgroups, and stops at one that yields.
+    fn start_claimed(
+        &mut self,
+        count: u64,
+        tools: &mut Tools,
+        shared: &Shared,
+    ) -> Result<(), Faulted> {
+        let dispatch = &*self.dispatch;
+        let mut workgroup = tools.take_workgroup(&dispatch.shape);
+        for _ in 0..count {
+            if dispatch.is_cancelled() {
+                break;
+            }
+            let place = self.next;
+            self.claim.start += 1;
+            dispatch.grid.advance(&mut self.next);
+            self.totals.waves +=
+                dispatch.startup.start(&mut workgroup, &dispatch.grid, &place) as u64;
+            if let Some(observer) = &shared.observer {
+                observer.workgroup_started(dispatch.workgroup_id(&place), &workgroup);
+            }
+            if !run(&mut workgroup, &place, dispatch, &mut tools.worker, shared)? {
+                dispatch.suspended().fetch_add(1, Relaxed);
+                self.suspended.push(Resident { place, workgroup });
+                return Ok(());
+            }
+            self.totals.workgroups += 1;
+        }
+        tools.recycle(workgroup);
+        Ok(())
+    }
+
+    /// Gives each suspended workgroup a turn, and starts more if none of them ends.
+    fn resume(&mut self, tools: &mut Tools, shared: &Shared) -> Result<(), Faulted> {
+        let before = self.suspended.len();
+        let mut waiting = std::mem::take(&mut self.suspended).into_iter();
+        while !self.dispatch.is_cancelled() && !shared.is_wanted_elsewhere() {
+            let Some(mut resident) = waiting.next() else { break };
+            let Resident { place, workgroup } = &mut resident;
+            if run(workgroup, place, &self.dispatch, &mut tools.worker, shared)? {
+                self.dispatch.suspended().fetch_sub(1, Relaxed);
+                self.totals.workgroups += 1;
+                tools.recycle(resident.workgroup);
+            } else {
+                self.suspended.push(resident);
+            }
+        }
+        let all_yielded = self.suspended.len() == before;
+        self.suspended.splice(..0, waiting);
+        // Growing by a share keeps the cost of a grid-wide barrier linear in its workgroups.
+        let goal = before + 1 + before / 8;
+        for _ in 0..MAX_CLAIM {
+            let has_room = self.dispatch.suspended().load(Relaxed) < self.dispatch.residency;
+            if !(all_yielded && has_room && self.suspended.len() < goal && self.claim_more(shared))
+            {
+                break;
+            }
+            self.start_claimed(1, tools, shared)?;
+        }
+        Ok(())
+    }
+}
+
+/// Runs a workgroup, and says whether it finished.
+#[inline]
+fn run(
+    workgroup: &mut Workgroup,
+    place: &Place,
+    dispatch: &Dispatch,
+    worker: &mut Worker,
+    shared: &Shared,
+) -> Result<bool, Faulted> {
+    match worker.run(workgroup) {
+        Ok(Outcome::Finished) => {
+            if let Some(observer) = &shared.observer {
+                observer.workgroup_finished(dispatch.workgroup_id(place), workgroup);
+            }
+            Ok(true)
+        }
+        Ok(Outcome::Yielded) => Ok(false),
+        Ok(Outcome::Interrupt(m0)) => {
+            shared.host.interrupt(m0 & 0xff_ffff);
+            Ok(false)
+        }
+        Err(fault) => Err(WaveFault::new(*fault, dispatch, place, &shared.space)),
+    }
+}
