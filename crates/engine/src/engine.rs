@@ -11,6 +11,7 @@ use wavesmith_memory::View;
 use wavesmith_semantics::region::{Entry, Region};
 
 use crate::interpreter::Layout;
+use crate::jit::{Isa, Versions};
 
 /// How the IR is run. Every kind gives the same bits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -87,11 +88,16 @@ pub enum EngineError {
     Unavailable(EngineKind),
 }
 
+/// What an engine makes of a region's function.
+pub(crate) enum Form {
+    Interpreted(Layout),
+    Compiled(Box<Versions>),
+}
+
 /// A region, ready to run.
 pub(crate) struct Translation {
-    pub entry: Entry,
     pub region: Region,
-    pub layout: Layout,
+    pub form: Form,
     /// The code epoch in which memory was last seen to hold the region's code.
     checked: AtomicU64,
 }
@@ -124,6 +130,14 @@ impl Engine {
         self.kind
     }
 
+    pub(crate) fn isa(&self) -> Option<Isa> {
+        match self.kind {
+            EngineKind::Avx512 => Some(Isa::Avx512),
+            EngineKind::Avx2 => Some(Isa::Avx2),
+            EngineKind::Auto | EngineKind::Interpreter => None,
+        }
+    }
+
     fn cache(&self) -> std::sync::MutexGuard<'_, Cache> {
         self.cache.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -152,8 +166,13 @@ impl Engine {
                     *cache = Cache::default();
                 }
                 drop(cache);
-                let layout = Layout::new(&region.function);
-                Arc::new(Translation { entry: *entry, region, layout, checked: epoch.into() })
+                let form = match self.isa() {
+                    Some(isa) => {
+                        Form::Compiled(Box::new(Versions::new(&region.function, entry.mode, isa)))
+                    }
+                    None => Form::Interpreted(Layout::new(&region.function)),
+                };
+                Arc::new(Translation { region, form, checked: epoch.into() })
             });
             if translation.checked.load(Relaxed) >= epoch
                 || translation.region.is_current(&mut read_code)

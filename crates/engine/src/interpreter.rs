@@ -5,7 +5,7 @@ use wavesmith_semantics::ir::{
 };
 use wavesmith_semantics::{Mode, set_bits};
 
-use crate::effects::{Memory, Operands, full_fence, poll_cost};
+use crate::effects::{Memory, Operands, dword_args, full_fence, poll_cost};
 use crate::worker::Budget;
 use crate::{Fault, Wave};
 
@@ -204,15 +204,15 @@ fn execute(
             );
         }
         Op::Call(_) | Op::Load(_) | Op::Store(_) | Op::Atomic(..) => {
-            let is_call = matches!(inst.op, Op::Call(_));
-            let dwords = &args[if is_call { 1 } else { 2 }..];
             let lanes = if inst.varying { f.lanes } else { 1 };
             operands.mask = if inst.varying { values.bits(args[0]) } else { 1 };
-            operands.base = if is_call { 0 } else { values.uniform(args[1]) };
-            for (to, &arg) in operands.dwords.iter_mut().zip(dwords) {
+            if !matches!(inst.op, Op::Call(_)) {
+                operands.base = values.uniform(args[1]);
+            }
+            for (to, &arg) in operands.dwords.iter_mut().zip(dword_args(inst)) {
                 values.copy(arg, &mut to[..lanes]);
             }
-            memory.perform(inst.op, dwords.len(), operands)?;
+            memory.perform(inst, operands)?;
             for (cells, dwords) in result.chunks_mut(lanes).zip(&operands.results) {
                 extend(cells, dwords);
             }

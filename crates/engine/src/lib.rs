@@ -7,6 +7,9 @@ mod effects;
 mod engine;
 mod fault;
 mod interpreter;
+mod jit;
+#[cfg(test)]
+mod tests;
 mod wave;
 mod worker;
 mod workgroup;

@@ -57,6 +57,14 @@ impl<Words: AsRef<[u32]>> Wave<Words> {
         self.pair(Reg::EXEC.index()) & (u64::MAX >> (64 - self.lanes))
     }
 
+    /// Whether every lane is active.
+    #[inline]
+    pub(crate) fn has_full_exec(&self) -> bool {
+        // Generated code stores the halves apart, and one load of both would wait for that.
+        let exec = &self.scalars()[Reg::EXEC.index()..];
+        exec[0] & exec[self.lanes / 64] == u32::MAX
+    }
+
     #[inline]
     fn pair(&self, place: usize) -> u64 {
         let words = &self.words.as_ref()[..VECTORS];

@@ -9,16 +9,16 @@ use wavesmith_semantics::region::{Entry, Precision};
 use wavesmith_semantics::{Context, Mode, Reg, set_bits};
 
 use crate::effects::Memory;
-use crate::engine::Translation;
+use crate::engine::{Form, Translation};
 use crate::interpreter::Interpreter;
-use crate::{Engine, Fault, Wave, Workgroup};
+use crate::jit::{Isa, Runtime, Session};
+use crate::{Engine, Fault, Shape, Wave, Workgroup};
 
 /// How many instructions a wave runs before it lets others run: about a millisecond of compiled
 /// code.
 const BUDGET: i64 = 1 << 20;
 
 /// What a wave may still run before it yields.
-#[repr(C)]
 pub(crate) struct Budget {
     pub left: i64,
     /// How much of what was spent was not instructions.
@@ -94,8 +94,14 @@ impl Recent {
 
 /// One thread's means of running workgroups.
 pub struct Worker {
-    engine: Arc<Engine>,
     view: View,
+    runtime: Runtime,
+    scheduler: Scheduler,
+}
+
+/// Takes each wave from translation to translation.
+struct Scheduler {
+    engine: Arc<Engine>,
     recent: Recent,
     interpreter: Interpreter,
     counters: Counters,
@@ -106,20 +112,17 @@ impl Worker {
     ///
     /// Its thread must have the default floating-point environment (MXCSR 0x1f80) when it runs.
     pub fn new(engine: Arc<Engine>, view: View) -> Worker {
+        let runtime = Runtime::new(engine.isa().unwrap_or(Isa::Avx2));
         let recent =
             Recent { slots: Box::new([const { None }; _]), filled: Vec::new(), valid_for: None };
-        Worker {
-            engine,
-            view,
-            recent,
-            interpreter: Interpreter::default(),
-            counters: Counters::default(),
-        }
+        let (interpreter, counters) = Default::default();
+        Worker { view, runtime, scheduler: Scheduler { engine, recent, interpreter, counters } }
     }
 
     /// The work since the last call.
     pub fn take_counters(&mut self) -> Counters {
-        std::mem::take(&mut self.counters)
+        self.scheduler.counters.compile_time += std::mem::take(&mut self.runtime.compile_time);
+        std::mem::take(&mut self.scheduler.counters)
     }
 
     /// Lets go of guest memory, before the thread goes idle.
@@ -131,68 +134,89 @@ impl Worker {
     ///
     /// After a fault, its registers are unspecified and it should not be run again.
     pub fn run(&mut self, group: &mut Workgroup) -> Result<Outcome, Box<Fault>> {
-        let Workgroup { shape, wave_words, registers, lds, scratch, ready, at_barrier } = group;
-        self.view.refresh();
+        let Workgroup { shape, wave_words, registers, lds, scratch, turns } = group;
+        if self.view.refresh() {
+            self.runtime.forget_spans();
+        }
         let epoch = self.view.space().code_epoch();
-        self.recent.validate((shape.context, shape.precision, epoch));
+        self.scheduler.recent.validate((shape.context, shape.precision, epoch));
         let (lanes, wave_scratch_bytes) = (shape.lanes(), shape.wave_scratch_bytes());
-        let mut memory =
+        let memory =
             Memory { view: &mut self.view, lds, scratch, wave_scratch_bytes, lanes, wave: 0 };
-        let all_lanes = u64::MAX >> (64 - lanes);
-        let (mut spent, mut yielded) = (0, false);
-        loop {
-            for index in set_bits(*ready) {
-                memory.wave = index;
-                let words = &mut registers[index * *wave_words..][..*wave_words];
-                let mut budget = Budget { left: BUDGET, penalties: 0 };
-                let stop = loop {
-                    let wave = Wave { words: &mut *words, lanes };
-                    let key = Key {
-                        pc: wave.pc(),
-                        mode: wave.mode(),
-                        full_exec: wave.exec() == all_lanes,
-                    };
-                    let translation = self.recent.get(key, || {
-                        let (started, Key { pc, mode, full_exec }) = (Instant::now(), key);
-                        let entry = Entry {
-                            context: shape.context,
-                            precision: shape.precision,
-                            pc,
-                            mode,
-                            full_exec,
-                        };
-                        let translation = self.engine.translation(&entry, memory.view, epoch);
-                        self.counters.compile_time += started.elapsed();
-                        translation
-                    });
-                    let code = (&translation.region.function, &translation.layout);
-                    match self.interpreter.run(code, wave, &mut memory, &mut budget)? {
-                        Stop::Jump if budget.left >= 0 && shape.precision != Precision::Step => {}
-                        stop => break stop,
+        let (registers, wave_words) = (&mut **registers, *wave_words);
+        self.runtime.with_session(memory, |session| {
+            let (mut spent, mut yielded) = (0, false);
+            loop {
+                for index in set_bits(turns.ready) {
+                    session.memory.wave = index;
+                    let words = &mut registers[index * wave_words..][..wave_words];
+                    let mut budget = Budget { left: BUDGET, penalties: 0 };
+                    let stop =
+                        self.scheduler.run_wave(session, words, shape, epoch, &mut budget)?;
+                    spent += BUDGET - budget.left;
+                    self.scheduler.counters.wave_instructions +=
+                        (BUDGET - budget.left - budget.penalties) as u64;
+                    match stop {
+                        Stop::Jump | Stop::Yield => yielded = true,
+                        Stop::Interrupt => return Ok(Outcome::Interrupt(words[Reg::M0.index()])),
+                        Stop::Barrier | Stop::End => {
+                            turns.ready ^= 1 << index;
+                            turns.at_barrier |= u64::from(stop == Stop::Barrier) << index;
+                        }
                     }
-                };
-                spent += BUDGET - budget.left;
-                self.counters.wave_instructions += (BUDGET - budget.left - budget.penalties) as u64;
-                match stop {
-                    Stop::Jump | Stop::Yield => yielded = true,
-                    Stop::Interrupt => return Ok(Outcome::Interrupt(words[Reg::M0.index()])),
-                    Stop::Barrier => {
-                        (*ready, *at_barrier) = (*ready ^ 1 << index, *at_barrier | 1 << index)
-                    }
-                    Stop::End => *ready ^= 1 << index,
+                }
+                if yielded {
+                    return Ok(Outcome::Yielded);
+                }
+                // Waves that have ended count as having arrived.
+                turns.ready = std::mem::take(&mut turns.at_barrier);
+                if turns.ready == 0 {
+                    return Ok(Outcome::Finished);
+                }
+                if spent > BUDGET * shape.waves as i64 || shape.precision == Precision::Step {
+                    return Ok(Outcome::Yielded);
                 }
             }
-            if yielded {
-                return Ok(Outcome::Yielded);
-            }
-            // Waves that have ended count as having arrived.
-            *ready = std::mem::take(at_barrier);
-            if *ready == 0 {
-                return Ok(Outcome::Finished);
-            }
-            if spent > BUDGET * i64::from(ready.count_ones()) || shape.precision == Precision::Step
-            {
-                return Ok(Outcome::Yielded);
+        })
+    }
+}
+
+impl Scheduler {
+    /// Runs a wave until it stops for another reason than a jump, or has used its budget.
+    #[inline(always)]
+    fn run_wave(
+        &mut self,
+        session: &mut Session<'_, '_>,
+        words: &mut [u32],
+        &Shape { context, precision, .. }: &Shape,
+        epoch: u64,
+        budget: &mut Budget,
+    ) -> Result<Stop, Box<Fault>> {
+        let lanes = session.memory.lanes;
+        loop {
+            let wave = Wave { words: &mut *words, lanes };
+            let (pc, mode, full_exec) = (wave.pc(), wave.mode(), wave.has_full_exec());
+            let Translation { region, form, .. } =
+                self.recent.get(Key { pc, mode, full_exec }, || {
+                    let (started, entry) =
+                        (Instant::now(), Entry { context, precision, pc, mode, full_exec });
+                    let translation = self.engine.translation(&entry, session.memory.view, epoch);
+                    self.counters.compile_time += started.elapsed();
+                    translation
+                });
+            let stop = match form {
+                Form::Compiled(versions) => {
+                    session.run((&region.function, versions), wave, budget)?
+                }
+                Form::Interpreted(layout) => self.interpreter.run(
+                    (&region.function, layout),
+                    wave,
+                    &mut session.memory,
+                    budget,
+                )?,
+            };
+            if stop != Stop::Jump || budget.left < 0 || precision == Precision::Step {
+                return Ok(stop);
             }
         }
     }

@@ -88,10 +88,14 @@ pub struct Workgroup {
     pub(crate) registers: Aligned<u32>,
     pub(crate) lds: Aligned<u8>,
     pub(crate) scratch: Aligned<u8>,
-    /// The waves that can run, as bits.
-    pub(crate) ready: u64,
-    /// The waves that wait at a barrier.
-    pub(crate) at_barrier: u64,
+    pub(crate) turns: Turns,
+}
+
+/// What each wave is doing, as bits. Those in neither set have ended.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Turns {
+    pub ready: u64,
+    pub at_barrier: u64,
 }
 
 impl Workgroup {
@@ -105,8 +109,7 @@ impl Workgroup {
             registers: Aligned::new(wave_words * shape.waves),
             lds: Aligned::new(shape.lds_bytes as usize),
             scratch: Aligned::new(shape.wave_scratch_bytes() * shape.waves),
-            ready: 0,
-            at_barrier: 0,
+            turns: Turns::default(),
         }
     }
 
@@ -121,12 +124,12 @@ impl Workgroup {
     #[inline]
     pub fn start(&mut self, waves: usize) {
         assert!((1..=self.shape.waves).contains(&waves));
-        (self.ready, self.at_barrier) = (u64::MAX >> (64 - waves), 0);
+        self.turns = Turns { ready: u64::MAX >> (64 - waves), at_barrier: 0 };
     }
 
     /// What a wave is doing.
     pub fn status(&self, wave: usize) -> WaveStatus {
-        match (self.ready >> wave & 1, self.at_barrier >> wave & 1) {
+        match (self.turns.ready >> wave & 1, self.turns.at_barrier >> wave & 1) {
             (1, _) => WaveStatus::Ready,
             (_, 1) => WaveStatus::AtBarrier,
             _ => WaveStatus::Ended,

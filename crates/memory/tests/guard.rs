@@ -40,7 +40,7 @@ fn panics_pass_through() {
 fn a_redirect_resumes_with_registers_intact() {
     guard::install();
     let labels = Cell::new([0usize; 2]);
-    let redirect = |rip| (rip == labels.get()[0]).then(|| labels.get()[1]);
+    let redirect = |rip, address| (rip == labels.get()[0] && address == 8).then(|| labels.get()[1]);
     let kept = guard::with_redirect(&redirect, || {
         let kept: u64;
         // SAFETY: the load faults, and the redirect skips it.
@@ -58,7 +58,7 @@ fn a_redirect_resumes_with_registers_intact() {
     });
     assert_eq!(kept, 42);
     // SAFETY: the closures hold nothing to drop.
-    let declined = unsafe { guard::catch(|| guard::with_redirect(&|_| None, || fault_at(8))) };
+    let declined = unsafe { guard::catch(|| guard::with_redirect(&|_, _| None, || fault_at(8))) };
     assert_eq!(declined, Err(HostFault { host_address: 8 }));
 }
 

@@ -9,7 +9,7 @@ use std::sync::atomic::{Ordering, fence};
 
 use wavesmith_memory::View;
 use wavesmith_semantics::ir::{
-    Access, Atomic, Helper, HelperBody, Lanes, MAX_HELPER_ARGS, MAX_LANES, Op, Space,
+    Access, Atomic, Helper, HelperBody, Inst, Lanes, MAX_HELPER_ARGS, MAX_LANES, Op, Space, Value,
 };
 use wavesmith_semantics::{aperture, set_bits};
 
@@ -124,13 +124,9 @@ fn narrow<const N: usize>(bits: u64) -> [u8; N] {
 }
 
 impl Memory<'_> {
-    /// Performs a call, load, store or atomic that has `dwords` dwords among its arguments.
-    pub fn perform(
-        &mut self,
-        op: Op,
-        dwords: usize,
-        operands: &mut Operands,
-    ) -> Result<(), Box<Fault>> {
+    /// Performs a call, load, store or atomic.
+    pub fn perform(&mut self, inst: &Inst, operands: &mut Operands) -> Result<(), Box<Fault>> {
+        let (op, dwords) = (inst.op, dword_args(inst).len());
         let (access, action) = match op {
             Op::Call(helper) => {
                 operands.call(helper.0, dwords, self.lanes);
@@ -236,6 +232,11 @@ impl Memory<'_> {
         }
         Ok(())
     }
+}
+
+/// The arguments of a call or an access that go in [`Operands::dwords`].
+pub fn dword_args(inst: &Inst) -> &[Value] {
+    &inst.args[if matches!(inst.op, Op::Call(_)) { 1 } else { 2 }..]
 }
 
 /// What an operation costs a wave's budget, beyond its instruction.

@@ -104,7 +104,7 @@ fn recover(address: usize, context: &mut ucontext_t) -> bool {
     while let Some(frame) = unsafe { next.as_ref() } {
         match frame.guard {
             Guard::Redirect(redirect) => {
-                if let Some(rip) = redirect(registers[REG_RIP as usize] as usize) {
+                if let Some(rip) = redirect(registers[REG_RIP as usize] as usize, address) {
                     registers[REG_RIP as usize] = rip as i64;
                     return true;
                 }

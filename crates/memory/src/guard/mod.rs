@@ -31,7 +31,7 @@ struct Landing {
 
 enum Guard<'a> {
     Catch(&'a Landing),
-    Redirect(&'a dyn Fn(usize) -> Option<usize>),
+    Redirect(&'a dyn Fn(usize, usize) -> Option<usize>),
 }
 
 struct Frame<'a> {
@@ -104,11 +104,14 @@ pub unsafe fn catch<T, F: FnOnce() -> T>(body: F) -> Result<T, HostFault> {
 }
 
 /// Runs `body`. A host fault inside it first asks `redirect` with the faulting instruction's
-/// address, and on `Some` resumes at the answer with every register intact.
+/// address and the one that it could not reach, and on `Some` resumes at the answer with every register intact.
 ///
 /// `redirect` runs in a signal handler, so it must not allocate or wait for its own thread.
 #[inline]
-pub fn with_redirect<T>(redirect: &dyn Fn(usize) -> Option<usize>, body: impl FnOnce() -> T) -> T {
+pub fn with_redirect<T>(
+    redirect: &dyn Fn(usize, usize) -> Option<usize>,
+    body: impl FnOnce() -> T,
+) -> T {
     with_guard(Guard::Redirect(redirect), body)
 }
 

@@ -5,8 +5,8 @@ use std::cell::{Cell, Ref, RefCell};
 use rustc_hash::FxHashMap;
 
 use super::{
-    Access, Alu, Args, Atomic, ByAddress, Expr, Function, Helper, HelperBody, Inst, Lanes,
-    MAX_HELPER_ARGS, Op, Space, Type, Value,
+    Access, Alu, Args, Atomic, Block, ByAddress, Exit, Expr, Function, Helper, HelperBody, Inst,
+    Lanes, MAX_HELPER_ARGS, Op, Space, Stop, Terminator, Type, Value,
 };
 use crate::{Cause, Reg};
 
@@ -63,8 +63,19 @@ impl Builder {
         self.function.borrow()
     }
 
-    pub(crate) fn into_function(self) -> Function {
-        self.function.into_inner()
+    /// What has been built, as a function of one block that ends the program.
+    pub fn finish(self) -> Function {
+        let (Draft { body, registers, .. }, zero) = (self.draft.take(), self.u64(0).value);
+        let mut sets = Vec::from_iter(registers);
+        sets.sort_unstable();
+        let terminator = Terminator::Exit(Exit { stop: Stop::End, pc: zero, mode: zero, sets });
+        self.into_function(vec![Block { params: Vec::new(), body, terminator, cold: false }])
+    }
+
+    pub(crate) fn into_function(self, blocks: Vec<Block>) -> Function {
+        let mut function = Function { blocks, ..self.function.into_inner() };
+        super::prune::prune(&mut function);
+        function
     }
 
     /// The wave size.

@@ -162,6 +162,12 @@ impl<'a> Expr<'a> {
         constant.into_expr(self.builder, self.ty())
     }
 
+    /// Any operation, with this value first and then `others`.
+    pub fn alu(self, alu: Alu, others: &[Expr<'a>]) -> Expr<'a> {
+        let args: super::Args = [self].iter().chain(others).map(|arg| arg.value).collect();
+        self.builder.op(Op::Alu(alu), &args)
+    }
+
     /// Any operation on two values of the same type.
     pub fn binary(self, alu: Alu, other: impl Operand<'a>) -> Expr<'a> {
         self.builder.op(Op::Alu(alu), &[self.value, self.like(other).value])

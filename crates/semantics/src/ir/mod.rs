@@ -12,6 +12,7 @@ mod display;
 mod expand;
 mod expr;
 mod memory;
+mod prune;
 mod simplify;
 
 use std::ops::Index;

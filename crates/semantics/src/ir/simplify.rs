@@ -167,7 +167,7 @@ fn rejoin<'a>(low: Expr<'a>, high: Expr<'a>) -> Option<Expr<'a>> {
     }
     let [mask, new_low, old_low] = low.alu_args(Alu::Select)?;
     let [_, new_high, old_high] = high.alu_args(Alu::Select).filter(|args| args[0] == mask)?;
-    let new = rejoin(new_low, new_high)?;
+    let new = rejoin(new_low, new_high).filter(|new| new.is_varying())?;
     Some(mask.select(new, old_low.pack(old_high)))
 }
 

@@ -6,13 +6,11 @@
 //! 2. [`facts`] finds, forwards, which registers are all ones, masks or doubles.
 //! 3. [`liveness`] finds, backwards, which registers and values matter.
 //! 4. [`ssa`] replays those values with registers promoted, so that they fold across blocks.
-//! 5. [`prune`] drops what that left unused.
 
 mod discover;
 mod facts;
 mod liveness;
 mod loops;
-mod prune;
 mod ssa;
 
 use crate::ir::{Builder, Function};
@@ -64,9 +62,7 @@ impl Region {
         let facts = facts::analyse(&builder.function(), &graph, entry);
         let liveness = liveness::analyse(&builder.function(), &graph, &facts, entry.precision);
         let blocks = ssa::build(&builder, &graph, &facts, &liveness);
-        let mut function = Function { blocks, ..builder.into_function() };
-        prune::prune(&mut function);
-        Region { function, sources }
+        Region { function: builder.into_function(blocks), sources }
     }
 
     /// Whether memory still holds the code that this was made from.

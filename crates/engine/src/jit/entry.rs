@@ -1,0 +1,107 @@
+//! The ways into generated code and out of it: all of the JIT's assembly.
+
+use std::arch::{asm, naked_asm};
+
+use super::Isa;
+use super::frame::{self, Frame};
+
+/// What generated code returns, instead of a `Stop`, when an outcall has failed.
+pub const FAULTED: u32 = u32::MAX;
+
+/// What it returns after a host fault on guest memory.
+pub const VANISHED: u32 = u32::MAX - 1;
+
+/// Runs generated code, and returns its `eax` and what is left of the budget.
+///
+/// # Safety
+/// `code` must have been generated for this host, and `wave` must have the registers that its
+/// region names. `frame` must start an arena, with its spans backed and its `outcall` and `call`
+/// set.
+#[inline(always)]
+pub unsafe fn enter(code: usize, wave: *mut u32, frame: *mut Frame, mut budget: i64) -> (u32, i64) {
+    let result: usize;
+    // SAFETY: generated code keeps to the registers that `frame` describes and to the memory that
+    // the caller vouches for. It may change every other register but `rsp`.
+    unsafe {
+        asm!(
+            "push rbx",
+            "push rbp",
+            "mov rbx, rdi",
+            "mov rbp, rsi",
+            "call rax",
+            "vzeroupper",
+            "pop rbp",
+            "pop rbx",
+            in("rdi") wave,
+            in("rsi") frame.byte_add(frame::BELOW),
+            inlateout("rax") code => result,
+            inout("r15") budget,
+            out("r12") _,
+            out("r13") _,
+            out("r14") _,
+            clobber_abi("sysv64"),
+        );
+    }
+    (result as u32, budget)
+}
+
+/// Where generated code resumes after a host fault. It keeps nothing on the stack.
+#[unsafe(naked)]
+pub unsafe extern "sysv64" fn vanished() {
+    naked_asm!("mov eax, {}", "ret", const VANISHED)
+}
+
+/// Defines a routine that serves the request in `eax` and keeps every allocatable register. If the
+/// request fails, it returns from the generated code that called it.
+macro_rules! outcall {
+    ($name:ident, $vector:literal, $numbers:literal, $masks:literal) => {
+        #[unsafe(naked)]
+        unsafe extern "sysv64" fn $name() {
+            naked_asm!(
+                ".irp r, rdx, rsi, rdi, r8, r9, r10, r11, rbx", "push \\r", ".endr",
+                "mov rbx, rsp",
+                "sub rsp, 33 * 64",
+                "and rsp, -64",
+                concat!(".irp n, ", $numbers),
+                concat!("vmovups [rsp + \\n * 64], ", $vector, "\\n"),
+                ".endr",
+                concat!(".if ", $masks), ".irp n, 1, 2, 3, 4, 5, 6, 7",
+                "kmovw [rsp + 32 * 64 + \\n * 2], k\\n",
+                ".endr", ".endif",
+                "vzeroupper",
+                "lea rdi, [rbp + {frame}]",
+                "mov esi, eax",
+                "call {serve}",
+                concat!(".irp n, ", $numbers),
+                concat!("vmovups ", $vector, "\\n, [rsp + \\n * 64]"),
+                ".endr",
+                concat!(".if ", $masks), ".irp n, 1, 2, 3, 4, 5, 6, 7",
+                "kmovw k\\n, [rsp + 32 * 64 + \\n * 2]",
+                ".endr", ".endif",
+                "mov rsp, rbx",
+                ".irp r, rbx, r11, r10, r9, r8, rdi, rsi, rdx", "pop \\r", ".endr",
+                "test al, al",
+                "jnz 2f",
+                "pop rax",
+                "mov eax, {faulted}",
+                "2: ret",
+                frame = const frame::START,
+                serve = sym super::runtime::serve,
+                faulted = const FAULTED,
+            )
+        }
+    };
+}
+
+outcall!(
+    outcall_avx512,
+    "zmm",
+    "0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31",
+    1
+);
+outcall!(outcall_avx2, "ymm", "0,1,2,3,4,5,6,7,8,9,10,11,12,13,14", 0);
+
+/// The address of the outcall routine.
+pub fn outcall(isa: Isa) -> usize {
+    isa.pick(outcall_avx512 as *const (), outcall_avx2 as *const ()).addr()
+}

@@ -1,0 +1,92 @@
+//! What generated code reaches through its fixed registers.
+//!
+//! `rbx` points at the wave and `r15` holds its budget. `rbp` points into the worker's arena:
+//!
+//! ```text
+//! Frame | ... spill slots | sink
+//!                         ^ rbp
+//! ```
+//!
+//! A guard that fails yields `rbp` as the host pointer. The fast path then runs harmlessly on the
+//! sink, and the slow path puts the result right afterwards, so neither needs registers of its own.
+
+use std::mem::offset_of;
+
+use wavesmith_semantics::ir::{Lanes, MAX_LANES};
+
+use crate::effects::Operands;
+
+/// The bytes of the arena below `rbp`. They take up room only where they are touched.
+pub const BELOW: usize = 64 << 20;
+/// The bytes of spill slots that a region may use.
+pub const SPILL_BYTES: usize = BELOW - size_of::<Frame>();
+/// The bytes of the sink: more than any guard vouches for, even spread over the lanes of scratch.
+pub const SINK_BYTES: usize = 8 << 20;
+
+/// How many spans are remembered for loads, and again for stores.
+pub const SPAN_SLOTS: usize = 512;
+
+/// Guest addresses that are contiguous on the host. No more than 2 GiB, and empty when zeroed.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Span {
+    pub start: u64,
+    pub len: u64,
+    pub host: usize,
+}
+
+/// A worker's state, as far as generated code uses it.
+#[repr(C)]
+pub struct Frame {
+    /// For slow paths and helpers.
+    pub operands: Operands,
+    /// A strip's offsets, for a scattered access.
+    pub offsets: Lanes,
+    /// A strip's data, lane after lane, for a scattered access.
+    pub staged: [u32; MAX_LANES],
+    /// The part of the spent budget that was not instructions.
+    pub penalties: i64,
+    /// The run of generated code that is under way, or null.
+    pub call: *mut (),
+    /// The instruction and the guest address of the last host fault.
+    pub vanished: [u64; 2],
+    /// The routine that saves the registers and calls into Rust.
+    pub outcall: usize,
+    pub lds: Span,
+    /// `len` counts one lane's bytes.
+    pub scratch: Span,
+    /// The span that each guard met last.
+    pub spans: [Span; 2 * SPAN_SLOTS],
+}
+
+const fn at(offset: usize) -> i32 {
+    offset as i32 - BELOW as i32
+}
+
+// Displacements from `rbp`.
+pub const START: i32 = at(0);
+pub const MASK: i32 = at(offset_of!(Frame, operands.mask));
+pub const BASE: i32 = at(offset_of!(Frame, operands.base));
+pub const OFFSETS: i32 = at(offset_of!(Frame, offsets));
+pub const STAGED: i32 = at(offset_of!(Frame, staged));
+pub const PENALTIES: i32 = at(offset_of!(Frame, penalties));
+pub const OUTCALL: i32 = at(offset_of!(Frame, outcall));
+pub const LDS: i32 = at(offset_of!(Frame, lds));
+pub const SCRATCH: i32 = at(offset_of!(Frame, scratch));
+
+// Displacements from a span.
+pub const SPAN_START: i32 = offset_of!(Span, start) as i32;
+pub const SPAN_LEN: i32 = offset_of!(Span, len) as i32;
+pub const SPAN_HOST: i32 = offset_of!(Span, host) as i32;
+
+pub const fn span(slot: usize) -> i32 {
+    at(offset_of!(Frame, spans) + slot * size_of::<Span>())
+}
+
+pub const fn argument(dword: usize, lane: usize) -> i32 {
+    at(offset_of!(Frame, operands.dwords) + dword * size_of::<Lanes>() + lane * 4)
+}
+
+pub const fn result(dword: usize, lane: usize) -> i32 {
+    at(offset_of!(Frame, operands.results) + dword * size_of::<Lanes>() + lane * 4)
+}

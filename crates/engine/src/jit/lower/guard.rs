@@ -1,0 +1,274 @@
+//! Tests that a strip's addresses follow their plan, and turns them into a host pointer.
+//!
+//! The accesses of a block that differ only in their constant offset form a group, with one guard.
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use iced_x86::Code::*;
+use rustc_hash::FxHashMap;
+use wavesmith_semantics::ir::{Access, IntCond, Op, Space, Type, Value};
+
+use super::vector::{ADD, AND, BROADCAST, OR, SHL_BY};
+use super::{Lowering, scalar};
+use crate::jit::frame;
+use crate::jit::mir::{Class, Cond, FRAME, Guard, Inst, Kind, Operand, VReg};
+use crate::jit::plan::{Distances, Plan, Shape};
+
+/// Offsets further apart than this are guarded apart.
+const MAX_SPREAD: i64 = 1 << 16;
+
+struct Group {
+    /// `mask`, `base`, `low` and `high`.
+    args: [Value; 4],
+    plan: Plan,
+    /// Whether the addresses have 64 bits.
+    is_wide: bool,
+    /// The bytes that the accesses touch, from each lane's address.
+    start: i32,
+    end: i64,
+    span_slot: usize,
+    /// By strip.
+    guarded: [Option<Guarded>; 8],
+}
+
+#[derive(Default)]
+pub(super) struct Groups {
+    all: Vec<Group>,
+    of: FxHashMap<Value, usize>,
+}
+
+/// Where one strip of an access is on the host.
+#[derive(Clone, Copy)]
+pub(super) struct Guarded {
+    /// The sink, if the guard failed.
+    pub pointer: VReg,
+    /// From the pointer to lane 0's bytes, or under a scattered plan to those at offset 0.
+    pub displacement: i32,
+    /// Under a scattered plan, each lane's offset.
+    pub offsets: Option<VReg>,
+    pub span_slot: Option<usize>,
+}
+
+/// Guards take slots in turn, so those of one kernel rarely share any.
+static NEXT_SPAN_SLOT: AtomicUsize = AtomicUsize::new(0);
+
+impl Lowering<'_> {
+    pub(super) fn group_accesses(&mut self, body: &[Value]) {
+        let mut by_key = FxHashMap::default();
+        for &value in body {
+            let inst = &self.f[value];
+            let Some((Shape { access, .. }, plan)) =
+                Shape::new(inst.op, self.isa).zip(self.plan(value))
+            else {
+                continue;
+            };
+            let Access { offset, bytes, space, .. } = access;
+            let args = [0, 1, 2, 3].map(|index| inst.args[index]);
+            let kin = match plan {
+                Plan::Outcall => continue,
+                // Its lanes' offsets do not follow from another access's by adding a constant.
+                Plan::Scattered(Space::Scratch) => i64::from(offset) << 8 | i64::from(bytes),
+                _ => (i64::from(offset) + MAX_SPREAD / 2).div_euclid(MAX_SPREAD),
+            };
+            let Groups { all, of } = &mut self.local.groups;
+            let index =
+                *by_key.entry((args, plan, space, kin, inst.varying)).or_insert_with(|| {
+                    let span_slot = NEXT_SPAN_SLOT.fetch_add(1, Relaxed) % frame::SPAN_SLOTS;
+                    let is_wide = matches!(space, Space::Global | Space::Flat);
+                    all.push(Group {
+                        args,
+                        plan,
+                        is_wide,
+                        start: offset,
+                        end: i64::MIN,
+                        span_slot,
+                        guarded: [None; 8],
+                    });
+                    all.len() - 1
+                });
+            let group = &mut all[index];
+            group.start = group.start.min(offset);
+            group.end = group.end.max(i64::from(offset) + i64::from(bytes));
+            if !matches!(inst.op, Op::Load(_)) {
+                // The upper slots hold only writable spans.
+                group.span_slot |= frame::SPAN_SLOTS;
+            }
+            of.insert(value, index);
+        }
+    }
+
+    pub(super) fn guard(&mut self, value: Value, access: &Access, strip: usize) -> Guarded {
+        let index = self.local.groups.of[&value];
+        let Group { args, plan, is_wide, start, end, span_slot, guarded } =
+            self.local.groups.all[index];
+        let (Plan::Fixed(space, _) | Plan::Scattered(space)) = plan else {
+            unreachable!("it has no guard")
+        };
+        let guarded = guarded[strip].unwrap_or_else(|| {
+            let span = match space {
+                Space::Lds => frame::LDS,
+                Space::Scratch => frame::SCRATCH,
+                _ => frame::span(span_slot),
+            };
+            let target = Target {
+                args,
+                space,
+                span,
+                is_wide,
+                start,
+                extent: (end - i64::from(start)) as i32,
+            };
+            let (pointer, displacement, offsets) = match plan {
+                Plan::Fixed(_, distances) => self.guard_fixed(&target, &distances, strip),
+                _ => self.guard_scattered(&target, strip),
+            };
+            Guarded {
+                pointer,
+                displacement,
+                offsets,
+                span_slot: (space == Space::Global).then_some(span_slot),
+            }
+        });
+        self.local.groups.all[index].guarded[strip] = Some(guarded);
+        let scale = if space == Space::Scratch { self.f.lanes as i32 } else { 1 };
+        Guarded { displacement: guarded.displacement + (access.offset - start) * scale, ..guarded }
+    }
+
+    /// A strip of a mask, unless it is known to be full.
+    pub(super) fn partial_mask(&mut self, mask: Value, strip: usize) -> Option<VReg> {
+        (!self.f.is_ones(mask)).then(|| self.vector(mask, strip))
+    }
+
+    fn guard_fixed(
+        &mut self,
+        target: &Target,
+        distances: &Distances,
+        strip: usize,
+    ) -> (VReg, i32, Option<VReg>) {
+        let [mask, base, low, high] = target.args;
+        let (least, greatest) =
+            distances.iter().fold((0, 0), |(least, greatest), &d| (d.min(least), d.max(greatest)));
+        let mut strays = Vec::new();
+        let [first_low, first_high] =
+            [(low, *distances), (high, [0; 16])].map(|(half, distances)| {
+                let is_broadcast = distances == [0; 16];
+                if !self.f[half].varying && is_broadcast {
+                    return self.gpr(half);
+                }
+                let (actual, within) = (self.vector(half, strip), self.partial_mask(mask, strip));
+                let mut expected = self.vector_op(BROADCAST, &[actual.into()]);
+                if !is_broadcast {
+                    let distances = self.constant(|lane| distances[lane] as u32);
+                    expected = self.binary(ADD, expected, distances);
+                }
+                strays.push(self.compare(IntCond::Ne, expected, actual, within));
+                self.first_lane(actual, Type::I32)
+            });
+        let mut address = first_low;
+        if target.is_wide && self.f.constant(high) != Some(0) {
+            address = self.pack_scalars(first_low, first_high);
+        }
+        if self.f.constant(base) != Some(0) {
+            address = self.arithmetic(&scalar::ADD, address, base);
+        }
+        for addend in [target.start, least].into_iter().filter(|&addend| addend != 0) {
+            address = self.tied(
+                if target.is_wide { Add_rm64_imm32 } else { Add_rm32_imm32 },
+                address,
+                &[addend.into()],
+            );
+        }
+        if !strays.is_empty() {
+            self.any(&strays);
+        }
+        let is_scratch = target.space == Space::Scratch;
+        let guard = Guard {
+            tests_flags: !strays.is_empty(),
+            span: target.span,
+            is_offset: !target.is_wide,
+            extent: target.extent + greatest - least,
+            spread: (least, greatest),
+            interleave: if is_scratch { self.f.lanes.ilog2() as u8 } else { 0 },
+        };
+        let may_wrap = target.is_wide && least != greatest;
+        let inst = Inst::new(Kind::Guard(guard), &[first_low.into()][..usize::from(may_wrap)]);
+        let pointer = self.push(Class::Gpr, Inst { tied: Some(address), ..inst });
+        (pointer, if is_scratch { (4 * strip * self.width) as i32 } else { -least }, None)
+    }
+
+    fn guard_scattered(&mut self, target: &Target, strip: usize) -> (VReg, i32, Option<VReg>) {
+        let [mask, base, low, high] = target.args;
+        let (within, low) = (self.partial_mask(mask, strip), self.vector(low, strip));
+        let mut strays = Vec::new();
+        // Nothing may change the span between the reads of its three fields.
+        let field = |field: i32| Operand::frame(target.span + field);
+        let mut offsets = if target.is_wide {
+            let (high, base) = (self.vector(high, strip), self.gpr(base));
+            let shift = self.tied(Add_rm64_imm32, base, &[target.start.into()]);
+            let shift = self.tied(Sub_r64_rm64, shift, &[field(frame::SPAN_START)]);
+            let shift_high = self.tied(Shr_rm64_imm8, shift, &[32.into()]);
+            let [shift, shift_high] =
+                [shift, shift_high].map(|half| self.broadcast(half, Type::I32));
+            let (offsets, upper) =
+                (self.binary(ADD, low, shift), self.binary(ADD, high, shift_high));
+            // With the carry, the upper half must come to zero.
+            let carry = self.compare(IntCond::LtU, offsets, low, None);
+            let minus_carry = self.mask_to_vector(carry);
+            strays.push(self.compare(IntCond::Ne, upper, minus_carry, within));
+            offsets
+        } else if target.start == 0 {
+            low
+        } else {
+            let start = self.constant(|_| target.start as u32);
+            self.binary(ADD, low, start)
+        };
+        let (len, zero) =
+            (self.op(Class::Gpr, Mov_r64_rm64, &[field(frame::SPAN_LEN)]), self.immediate(0));
+        let limit = self.tied(Sub_rm64_imm32, len, &[(target.extent - 1).into()]);
+        let limit = self.tied(Cond::Below.conditional_move(), limit, &[zero.into()]);
+        let limit = self.broadcast(limit, Type::I32);
+        strays.push(self.compare(IntCond::LeU, limit, offsets, within));
+        if target.space == Space::Scratch {
+            offsets = self.interleave_scratch(offsets, target.extent, strip, within, &mut strays);
+        }
+        let host = self.op(Class::Gpr, Mov_r64_rm64, &[field(frame::SPAN_HOST)]);
+        let missed = self.any(&strays);
+        (self.tied(missed.conditional_move(), host, &[Operand::gpr(FRAME)]), 0, Some(offsets))
+    }
+
+    /// Where each lane's scratch offset is among the wave's. No lane may straddle dwords.
+    fn interleave_scratch(
+        &mut self,
+        offsets: VReg,
+        bytes: i32,
+        strip: usize,
+        within: Option<VReg>,
+        strays: &mut Vec<VReg>,
+    ) -> VReg {
+        let mut keep = |bits: u32| {
+            let bits = self.constant(|_| bits);
+            self.binary(AND, offsets, bits)
+        };
+        let (misalignment, dword, byte) = (keep(bytes.min(4) as u32 - 1), keep(!3), keep(3));
+        let zero = self.constant(|_| 0);
+        strays.push(self.compare(IntCond::Ne, misalignment, zero, within));
+        let row = self.vector_op(SHL_BY, &[dword.into(), (self.f.lanes.ilog2() as i32).into()]);
+        let first_lane = strip * self.width;
+        let column = self.constant(|lane| 4 * (first_lane + lane) as u32);
+        let place = self.binary(OR, row, byte);
+        self.binary(OR, place, column)
+    }
+}
+
+/// What a guard must vouch for.
+struct Target {
+    args: [Value; 4],
+    space: Space,
+    /// The span's displacement in the frame.
+    span: i32,
+    is_wide: bool,
+    /// The offset of the first byte from each lane's address, and the number of bytes.
+    start: i32,
+    extent: i32,
+}

@@ -1,0 +1,331 @@
+//! The fast paths of loads and stores.
+
+use arrayvec::ArrayVec;
+use iced_x86::Code::*;
+use smallvec::SmallVec;
+use wavesmith_semantics::ir::{Access, Op, Space, Type, Value};
+
+use super::Lowering;
+use super::guard::Guarded;
+use super::vector::{BROADCAST, MASK_AND, WIDEN_WORDS};
+use crate::jit::mir::{Class, Inst, Kind, Operand, Request, Transfer, VReg};
+use crate::jit::plan::{self, Plan, Shape};
+use crate::jit::{Isa, frame};
+
+/// One strip of an access whose guard has been lowered.
+#[derive(Clone, Copy)]
+struct Reach {
+    value: Value,
+    strip: usize,
+    access: Access,
+    plan: Plan,
+    guarded: Guarded,
+    request: Request,
+}
+
+impl Reach {
+    fn at(&self, bytes: i32) -> Operand {
+        Operand::at(self.guarded.pointer, self.guarded.displacement + bytes)
+    }
+}
+
+impl Lowering<'_> {
+    pub(super) fn load_vector(&mut self, from: Operand, mask: Option<VReg>) -> VReg {
+        let inst = match (self.isa, mask) {
+            (Isa::Avx512, _) => Inst {
+                mask: mask.map(Operand::from),
+                ..Inst::new(Kind::X86(EVEX_Vmovups_zmm_k1z_zmmm512), &[from])
+            },
+            (Isa::Avx2, None) => Inst::new(Kind::X86(VEX_Vmovups_ymm_ymmm256), &[from]),
+            (Isa::Avx2, Some(mask)) => {
+                Inst::new(Kind::X86(VEX_Vpmaskmovd_ymm_ymm_m256), &[mask.into(), from])
+            }
+        };
+        self.push(Class::Vector, inst)
+    }
+
+    pub(super) fn store_vector(&mut self, to: Operand, from: VReg, mask: Option<VReg>) {
+        match (self.isa, mask) {
+            (Isa::Avx512, _) => self.store_masked(EVEX_Vmovups_zmmm512_k1z_zmm, to, from, mask),
+            (Isa::Avx2, None) => self.effect(VEX_Vmovups_ymmm256_ymm, &[to, from.into()]),
+            (Isa::Avx2, Some(mask)) => {
+                self.effect(VEX_Vpmaskmovd_m256_ymm_ymm, &[to, mask.into(), from.into()])
+            }
+        }
+    }
+
+    fn store_masked(&mut self, code: iced_x86::Code, to: Operand, from: VReg, mask: Option<VReg>) {
+        let inst = Inst::new(Kind::X86(code), &[to, from.into()]);
+        self.local.insts.push(Inst { mask: mask.map(Operand::from), ..inst });
+    }
+
+    /// Lowers the guard and all that the slow path needs, which is returned, so that nothing else
+    /// comes between the fast path and the slow one.
+    fn reach(&mut self, value: Value, strip: usize) -> (Reach, SmallVec<[Operand; 8]>) {
+        let inst = &self.f[value];
+        let (Some(Shape { access, .. }), Some(plan)) =
+            (Shape::new(inst.op, self.isa), self.plan(value))
+        else {
+            unreachable!("it is an access")
+        };
+        let full = if inst.varying { (1 << self.width) - 1 } else { 1 };
+        let mask =
+            self.partial_mask(inst.args[0], strip).map_or(Operand::from(full), Operand::from);
+        let mut operands = SmallVec::from_slice(&[mask, mask, self.gpr(inst.args[1]).into()]);
+        for &dword in &inst.args[2..] {
+            operands.push(
+                if inst.varying { self.vector(dword, strip) } else { self.gpr(dword) }.into(),
+            );
+        }
+        let guarded = self.guard(value, &access, strip);
+        operands[0] = guarded.pointer.into();
+        let request = self.request(value, strip, Some(&guarded));
+        self.local.insts.push(Inst::new(Kind::Mark(request.site), &[]));
+        (Reach { value, strip, access, plan, guarded, request }, operands)
+    }
+
+    /// Lowers one strip of a load and defines its parts, unless that has been done.
+    pub(super) fn load(&mut self, value: Value, strip: usize) {
+        if self.known(value, strip).is_some() {
+            return;
+        }
+        let (reach, operands) = self.reach(value, strip);
+        self.define(value, strip, [reach.guarded.pointer; 2]);
+        let parts = self.parts.get(&value).cloned().unwrap_or_default();
+        let dwords: SmallVec<[usize; 4]> = parts.iter().map(|&(dword, _)| dword).collect();
+        let mut request = Some(reach.request);
+        if !self.f[value].varying {
+            // The slow path puts a uniform load's data in the sink.
+            self.local.insts.push(Inst::new(Kind::OnMiss { request, replacement: 0 }, &operands));
+            for (dword, part) in parts {
+                let loaded = self.load_scalar(&reach, dword);
+                self.define(part, 0, [loaded; 2]);
+            }
+            return;
+        }
+        let loaded = match reach.plan {
+            Plan::Fixed(space, distances) => {
+                self.load_fixed(&reach, space, &distances[..self.width], &dwords)
+            }
+            _ => self.load_scattered(&reach, operands[1], &dwords),
+        };
+        for (&(dword, part), fast) in parts.iter().zip(loaded) {
+            let operands = if request.is_some() { &operands[..] } else { &operands[..1] };
+            let kind = Kind::OnMiss {
+                request: request.take(),
+                replacement: frame::result(dword, strip * self.width),
+            };
+            let right =
+                self.push(Class::Vector, Inst { tied: Some(fast), ..Inst::new(kind, operands) });
+            self.define(part, strip, [right; 2]);
+        }
+        if request.is_some() {
+            // Nothing reads the data, but a bad address is still a fault.
+            self.local.insts.push(Inst::new(Kind::OnMiss { request, replacement: 0 }, &operands));
+        }
+    }
+
+    fn load_scalar(&mut self, reach: &Reach, dword: usize) -> VReg {
+        let code = match reach.access.bytes {
+            1 => Movzx_r32_rm8,
+            2 => Movzx_r32_rm16,
+            _ => Mov_r32_rm32,
+        };
+        self.op(Class::Gpr, code, &[reach.at(4 * dword as i32)])
+    }
+
+    /// The guard has vouched for inactive lanes too, so they are loaded with the rest.
+    fn load_fixed(
+        &mut self,
+        reach: &Reach,
+        space: Space,
+        distances: &[i32],
+        dwords: &[usize],
+    ) -> Vec<VReg> {
+        let (bytes, width) = (reach.access.bytes, self.width as i32);
+        let is_broadcast = distances.iter().all(|&distance| distance == 0);
+        let is_direct = space == Space::Scratch || bytes < 4 || is_broadcast;
+        let starts = if is_direct { ArrayVec::new() } else { windows(distances, &reach.access) };
+        let end = distances.iter().max().map_or(0, |distance| distance / 4)
+            + reach.access.dwords() as i32;
+        let load_window = |&start: &i32| {
+            let mask = (start + width > end)
+                .then(|| self.constant_mask(|lane| start + (lane as i32) < end));
+            self.load_vector(reach.at(4 * start), mask)
+        };
+        let windows: ArrayVec<VReg, 4> = starts.iter().map(load_window).collect();
+        let load_dword = |&dword: &usize| match bytes {
+            _ if space == Space::Scratch => {
+                self.load_vector(reach.at((4 * dword * self.f.lanes) as i32), None)
+            }
+            1 | 2 if is_broadcast => {
+                let loaded = self.load_scalar(reach, 0);
+                self.broadcast(loaded, Type::I32)
+            }
+            _ if is_broadcast => self.vector_op(BROADCAST, &[reach.at(4 * dword as i32)]),
+            1 => self.vector_op(
+                (EVEX_Vpmovzxbd_zmm_k1z_xmmm128, VEX_Vpmovzxbd_ymm_xmmm64),
+                &[reach.at(0)],
+            ),
+            2 => self.vector_op(WIDEN_WORDS, &[reach.at(0)]),
+            _ => self.shuffle(&windows, |lane| {
+                Some(locate(&starts, width, distances[lane] / 4 + dword as i32))
+            }),
+        };
+        dwords.iter().map(load_dword).collect()
+    }
+
+    fn each_lane(
+        &mut self,
+        reach: &Reach,
+        mask: Operand,
+        transfer: Transfer,
+        bytes: u8,
+        skip: i32,
+    ) {
+        let offsets = reach.guarded.offsets.expect("the plan is scattered");
+        self.store_vector(Operand::frame(frame::OFFSETS), offsets, None);
+        let kind =
+            Kind::EachLane { transfer, bytes, displacement: reach.guarded.displacement + skip };
+        self.push(Class::Gpr, Inst::new(kind, &[reach.guarded.pointer.into(), mask]));
+    }
+
+    fn staged(&self, vector: usize) -> Operand {
+        Operand::frame(frame::STAGED + (4 * vector * self.width) as i32)
+    }
+
+    fn load_scattered(&mut self, reach: &Reach, mask: Operand, dwords: &[usize]) -> Vec<VReg> {
+        let bytes = reach.access.bytes;
+        if reach.plan == Plan::Scattered(Space::Scratch) {
+            let load_dword = |&dword: &usize| {
+                self.each_lane(
+                    reach,
+                    mask,
+                    Transfer::Load,
+                    bytes.min(4),
+                    (4 * dword * self.f.lanes) as i32,
+                );
+                self.load_vector(self.staged(0), None)
+            };
+            return dwords.iter().map(load_dword).collect();
+        }
+        self.each_lane(reach, mask, Transfer::Load, bytes, 0);
+        let count = reach.access.dwords().next_power_of_two();
+        let vectors: Vec<_> =
+            (0..count).map(|vector| self.load_vector(self.staged(vector), None)).collect();
+        dwords.iter().map(|&dword| self.deinterleave(&vectors, dword)).collect()
+    }
+
+    /// Lowers one strip of a store, or of an atomic whose result is unused.
+    pub(super) fn store(&mut self, value: Value, strip: usize) {
+        let (reach, operands) = self.reach(value, strip);
+        let f = self.f;
+        let data: ArrayVec<VReg, 4> =
+            f[value].args[4..].iter().map(|&dword| self.vector(dword, strip)).collect();
+        match reach.plan {
+            Plan::Fixed(space, distances) => {
+                self.store_fixed(&reach, space, &distances[..self.width], &data)
+            }
+            _ => self.store_scattered(&reach, operands[1], &data),
+        }
+        let kind = Kind::OnMiss { request: Some(reach.request), replacement: 0 };
+        self.local.insts.push(Inst::new(kind, &operands));
+    }
+
+    fn store_fixed(&mut self, reach: &Reach, space: Space, distances: &[i32], data: &[VReg]) {
+        let active = self.partial_mask(self.f[reach.value].args[0], reach.strip);
+        match reach.access.bytes {
+            _ if space == Space::Scratch => {
+                for (dword, &from) in data.iter().enumerate() {
+                    self.store_vector(reach.at((4 * dword * self.f.lanes) as i32), from, active);
+                }
+            }
+            1 => self.store_masked(EVEX_Vpmovdb_xmmm128_k1z_zmm, reach.at(0), data[0], active),
+            2 => self.store_masked(EVEX_Vpmovdw_ymmm256_k1z_zmm, reach.at(0), data[0], active),
+            _ => self.store_windows(reach, distances, data, active),
+        }
+    }
+
+    fn store_windows(
+        &mut self,
+        reach: &Reach,
+        distances: &[i32],
+        data: &[VReg],
+        active: Option<VReg>,
+    ) {
+        let (starts, width) = (windows(distances, &reach.access), self.width);
+        // For each place in each window, the dword and the lane that go there.
+        let mut contents = [[None; 16]; 4];
+        for (lane, dword) in
+            (0..width).flat_map(|lane| (0..data.len()).map(move |dword| (lane, dword)))
+        {
+            let (window, place) = locate(&starts, width as i32, distances[lane] / 4 + dword as i32);
+            contents[window][place] = Some((dword, lane));
+        }
+        for (&start, contents) in starts.iter().zip(&contents) {
+            let lane_at = |place: usize| contents[place].map(|(_, lane)| lane);
+            let filled = (0..width)
+                .any(|place| contents[place].is_none())
+                .then(|| self.constant_mask(|place| contents[place].is_some()));
+            let active = active.map(|mask| {
+                if (0..width).all(|place| lane_at(place) == Some(place)) {
+                    return mask;
+                }
+                let lanes = self.mask_to_vector(mask);
+                let places = self.shuffle(&[lanes], |place| Some((0, lane_at(place)?)));
+                self.signs(places)
+            });
+            let mask = active
+                .zip(filled)
+                .map(|(active, filled)| self.binary(MASK_AND, active, filled))
+                .or(active)
+                .or(filled);
+            let vector = self.shuffle(data, |place| contents[place]);
+            self.store_vector(reach.at(4 * start), vector, mask);
+        }
+    }
+
+    fn store_scattered(&mut self, reach: &Reach, mask: Operand, data: &[VReg]) {
+        let bytes = reach.access.bytes;
+        if reach.plan == Plan::Scattered(Space::Scratch) {
+            for (dword, &from) in data.iter().enumerate() {
+                self.store_vector(self.staged(0), from, None);
+                self.each_lane(
+                    reach,
+                    mask,
+                    Transfer::Store,
+                    bytes.min(4),
+                    (4 * dword * self.f.lanes) as i32,
+                );
+            }
+            return;
+        }
+        let is_atomic = matches!(self.f[reach.value].op, Op::Atomic(..));
+        let count = reach.access.dwords().next_power_of_two();
+        let fields: Vec<_> = data.iter().copied().cycle().take(count).collect();
+        for vector in 0..count {
+            let interleaved = self.interleave(&fields, vector);
+            self.store_vector(self.staged(vector), interleaved, None);
+        }
+        self.each_lane(
+            reach,
+            mask,
+            if is_atomic { Transfer::Add } else { Transfer::Store },
+            bytes,
+            0,
+        );
+    }
+}
+
+fn windows(distances: &[i32], access: &Access) -> ArrayVec<i32, 4> {
+    plan::windows(distances, access.dwords()).expect("a fixed plan has windows")
+}
+
+/// The first window that holds a dword, and the dword's place there.
+fn locate(starts: &[i32], width: i32, dword: i32) -> (usize, usize) {
+    let window = starts
+        .iter()
+        .position(|&start| dword < start + width)
+        .expect("the windows cover the pattern");
+    (window, (dword - starts[window]) as usize)
+}

@@ -1,0 +1,414 @@
+//! Picks x86 instructions for the IR.
+//!
+//! A block is cut into [`phases`], and each phase is lowered strip by strip. Most values are
+//! lowered in their turn. The cheap ones that a user can absorb (conditions, negations, changes of
+//! form), and loads, wait until something asks for them.
+
+mod guard;
+mod memory;
+mod outcall;
+mod phases;
+mod scalar;
+mod shuffle;
+mod vector;
+
+use iced_x86::Code::{self, *};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use wavesmith_semantics::ir::{self, Alu, Exit, Function, Op, Type, Value};
+use wavesmith_semantics::{Mode, Reg};
+
+use super::mir::{
+    BUDGET, Base, Block, Class, Inst, Kind, Operand, Program, RAX, Terminator, VReg, VRegInfo,
+};
+use super::plan::{Plan, Plans, Shape};
+use super::runtime::STOPS;
+use super::{Isa, frame};
+use crate::effects::poll_cost;
+use crate::wave;
+
+/// An instruction that generated code can hand to Rust.
+pub struct Site {
+    pub value: Value,
+    pub plan: Plan,
+    /// Where in the frame its guard remembers a span of global memory.
+    pub span_slot: Option<usize>,
+    /// For a uniform load, where in the sink its fast path reads.
+    pub uniform_data: Option<i32>,
+}
+
+/// One strip of a value: a register, or for 64 bits one for each half of the lanes.
+type Strip = [VReg; 2];
+
+/// A guest register, or one strip of it.
+type GuestPlace = (Reg, usize);
+
+/// What is known only within one block.
+#[derive(Default)]
+struct Local {
+    index: usize,
+    insts: Vec<Inst>,
+    /// Uniform values as vectors or masks.
+    splats: FxHashMap<Value, Strip>,
+    groups: guard::Groups,
+    /// The vector registers that the exit writes, by their value.
+    vector_sets: FxHashMap<Value, SmallVec<[Reg; 1]>>,
+    /// The instructions that overwrite guest registers.
+    overwrites: Vec<(usize, GuestPlace)>,
+}
+
+struct Lowering<'a> {
+    f: &'a Function,
+    isa: Isa,
+    width: usize,
+    strips: usize,
+    plans: &'a Plans,
+    program: Program,
+    local: Local,
+    /// By value: its block, whether anything uses it, and whether another block does.
+    block_of: Vec<usize>,
+    is_used: Vec<bool>,
+    escapes: Vec<bool>,
+    /// By value and strip. A uniform value has a general register, in its strip 0.
+    lowered: Vec<Option<Strip>>,
+    /// By load, the parts that are used.
+    parts: FxHashMap<Value, SmallVec<[(usize, Value); 4]>>,
+    /// The values that guest registers had on entry, and the constants.
+    entry_values: FxHashMap<GuestPlace, VReg>,
+    pooled: FxHashMap<SmallVec<[u32; 16]>, VReg>,
+    sites: Vec<Site>,
+    site_of: FxHashMap<Value, u32>,
+}
+
+/// Lowers a function that is entered in `mode`.
+pub fn lower(f: &Function, mode: Mode, isa: Isa, plans: &Plans) -> (Program, Vec<Site>) {
+    let strips = f.lanes / isa.width();
+    let mut l = Lowering {
+        f,
+        isa,
+        width: isa.width(),
+        strips,
+        plans,
+        program: Program::default(),
+        local: Local::default(),
+        block_of: vec![usize::MAX; f.insts.len()],
+        is_used: vec![false; f.insts.len()],
+        escapes: vec![false; f.insts.len()],
+        lowered: vec![None; f.insts.len() * strips],
+        parts: FxHashMap::default(),
+        entry_values: FxHashMap::default(),
+        pooled: FxHashMap::default(),
+        sites: Vec::new(),
+        site_of: FxHashMap::default(),
+    };
+    for (index, block) in f.blocks.iter().enumerate() {
+        block.params.iter().chain(&block.body).for_each(|value| l.block_of[value.index()] = index);
+        let args = block.body.iter().flat_map(|&value| f[value].args.iter().copied());
+        for arg in args.chain(block.terminator.uses()) {
+            l.is_used[arg.index()] = true;
+            l.escapes[arg.index()] |= l.block_of[arg.index()] < index;
+        }
+        for &value in &block.body {
+            if let Op::Part(part) = f[value].op {
+                l.parts.entry(f[value].args[0]).or_default().push((part.into(), value));
+            }
+        }
+    }
+    for (index, block) in f.blocks.iter().enumerate() {
+        l.local = Local { index, ..Local::default() };
+        let lowered = l.block(block, mode);
+        l.program.blocks.push(lowered);
+    }
+    (l.program, l.sites)
+}
+
+impl Lowering<'_> {
+    fn block(&mut self, block: &ir::Block, mode: Mode) -> Block {
+        let params = block.params.iter().flat_map(|&param| self.param(param)).collect();
+        self.charge(&block.body);
+        self.group_accesses(&block.body);
+        if let ir::Terminator::Exit(exit) = &block.terminator {
+            for &(reg, value) in exit.sets.iter().filter(|(reg, _)| reg.is_vector()) {
+                self.local.vector_sets.entry(value).or_default().push(reg);
+            }
+        }
+        for phase in self.phases(&block.body) {
+            self.phase(&phase);
+        }
+        for &value in &block.body {
+            if self.escapes[value.index()] {
+                self.registers(value, self.f[value].varying);
+            }
+        }
+        let terminator = match &block.terminator {
+            ir::Terminator::Jump(target, args) => {
+                let f = self.f;
+                let passed = args.iter().zip(&f.blocks[*target].params);
+                Terminator::Jump(
+                    *target,
+                    passed
+                        .flat_map(|(&arg, &param)| self.registers(arg, f[param].varying))
+                        .collect(),
+                )
+            }
+            ir::Terminator::Branch(condition, arms) => {
+                Terminator::Branch(self.flags(*condition), *arms)
+            }
+            ir::Terminator::Exit(exit) => self.exit(exit, mode),
+        };
+        Block { params, insts: std::mem::take(&mut self.local.insts), terminator, cold: block.cold }
+    }
+
+    fn param(&mut self, param: Value) -> Vec<VReg> {
+        let ir::Inst { ty, varying, .. } = self.f[param];
+        for strip in 0..if varying { self.strips } else { 1 } {
+            let class = if varying { self.class_of(ty) } else { Class::Gpr };
+            let first = self.vreg(class, None);
+            let second = if varying && ty == Type::I64 { self.vreg(class, None) } else { first };
+            self.define(param, strip, [first, second]);
+        }
+        self.registers(param, varying)
+    }
+
+    /// Every register of a value, in varying or uniform form.
+    fn registers(&mut self, value: Value, varying: bool) -> Vec<VReg> {
+        if !varying {
+            return vec![self.gpr(value)];
+        }
+        let halves = if self.f[value].ty == Type::I64 { 2 } else { 1 };
+        (0..self.strips)
+            .flat_map(|strip| self.strip(value, strip).into_iter().take(halves))
+            .collect()
+    }
+
+    /// Takes the whole block from the budget at once.
+    fn charge(&mut self, body: &[Value]) {
+        let (mut instructions, mut penalty) = (0, 0);
+        for op in body.iter().map(|&value| self.f[value].op) {
+            instructions += if let Op::Count(count) = op { i64::from(count) } else { 0 };
+            penalty += poll_cost(op);
+        }
+        if instructions + penalty != 0 {
+            self.effect(
+                Sub_rm64_imm32,
+                &[Operand::gpr(BUDGET), Operand::Immediate(instructions + penalty)],
+            );
+        }
+        if penalty != 0 {
+            self.effect(
+                Add_rm64_imm32,
+                &[Operand::frame(frame::PENALTIES), Operand::Immediate(penalty)],
+            );
+        }
+    }
+
+    fn phase(&mut self, values: &[Value]) {
+        for strip in 0..self.strips {
+            let mut loads = Vec::new();
+            for &value in values {
+                let inst = &self.f[value];
+                if strip > 0 && !inst.varying {
+                    continue;
+                }
+                match inst.op {
+                    _ if self.is_outcall(value) => {
+                        if strip == 0 {
+                            self.outcall(value);
+                        }
+                    }
+                    Op::Load(_) => loads.push(value),
+                    Op::Store(_) | Op::Atomic(..) => {
+                        loads.drain(..).for_each(|load| self.load(load, strip));
+                        self.store(value, strip);
+                    }
+                    // A locked instruction orders as `mfence` does, and sooner.
+                    Op::Fence => self
+                        .effect(Xchg_rm64_r64, &[Operand::frame(frame::MASK), Operand::gpr(RAX)]),
+                    Op::FaultIf(_) => self.fault_if(value),
+                    _ if self.waits_for_use(value) => {}
+                    _ if inst.varying || self.is_vector_operation(value) => {
+                        _ = self.strip(value, strip)
+                    }
+                    _ => _ = self.gpr(value),
+                }
+                if self.is_set_early(value) {
+                    self.write_back(value, strip);
+                }
+            }
+            loads.drain(..).for_each(|load| self.load(load, strip));
+        }
+        for value in values {
+            if self.is_set_early(*value) {
+                self.local.vector_sets.remove(value);
+            }
+        }
+    }
+
+    fn waits_for_use(&self, value: Value) -> bool {
+        let inst = &self.f[value];
+        matches!(inst.op, Op::Count(_) | Op::Part(_) | Op::ToMask)
+            || matches!(inst.op, Op::Alu(Alu::Pack | Alu::Low | Alu::High)) && inst.varying
+            || inst.ty == Type::Bool && !inst.varying
+            || self.f.inverse_of(value).is_some()
+    }
+
+    /// Whether the exit's write of this value is made as soon as the value is.
+    fn is_set_early(&self, value: Value) -> bool {
+        self.f[value].varying && !self.waits_for_use(value)
+    }
+
+    /// Writes a strip to the vector registers that leave with it, which frees its host register.
+    fn write_back(&mut self, value: Value, strip: usize) {
+        for reg in self.local.vector_sets.get(&value).cloned().unwrap_or_default() {
+            let from = self.vector(value, strip);
+            self.local.overwrites.push((self.local.insts.len(), (reg, strip)));
+            self.store_vector(self.guest_place(reg, strip), from, None);
+        }
+    }
+
+    fn exit(&mut self, exit: &Exit, mode: Mode) -> Terminator {
+        for &(reg, value) in &exit.sets {
+            if !reg.is_vector() {
+                let (code, from) = match self.f.constant(value) {
+                    Some(bits) => (Mov_rm32_imm32, (bits as i32).into()),
+                    None => (Mov_rm32_r32, self.gpr(value).into()),
+                };
+                self.local.overwrites.push((self.local.insts.len(), (reg, 0)));
+                self.effect(code, &[self.guest_place(reg, 0), from]);
+            } else if self.local.vector_sets.contains_key(&value) {
+                (0..self.strips).for_each(|strip| self.write_back(value, strip));
+                self.local.vector_sets.remove(&value);
+            }
+        }
+        for (place, value) in [(wave::PC, exit.pc), (wave::MODE, exit.mode)] {
+            if place == wave::PC || self.f.constant(value) != Some(mode.0) {
+                let from = self.gpr(value);
+                self.effect(Mov_rm64_r64, &[Operand::wave(place), from.into()]);
+            }
+        }
+        self.rescue_overwritten();
+        Terminator::Return(
+            STOPS.iter().position(|&stop| stop == exit.stop).expect("all are listed") as u32,
+        )
+    }
+
+    /// Copies the entry values that are still needed when their homes are overwritten.
+    fn rescue_overwritten(&mut self) {
+        let mut insts = std::mem::take(&mut self.local.insts);
+        let mut last_use = FxHashMap::default();
+        for (index, inst) in insts.iter_mut().enumerate() {
+            let homed =
+                inst.uses_mut().filter(|vreg| self.program.vregs[vreg.index()].home.is_some());
+            last_use.extend(homed.map(|vreg| (*vreg, index)));
+        }
+        let mut overwrites = std::mem::take(&mut self.local.overwrites).into_iter().peekable();
+        let mut rescued = FxHashMap::default();
+        for (index, mut inst) in insts.into_iter().enumerate() {
+            let overwritten = overwrites.next_if(|&(at, _)| at == index);
+            let old = overwritten.and_then(|(_, place)| self.entry_values.get(&place).copied());
+            if let Some(old) = old.filter(|old| last_use.get(old).is_some_and(|&last| last > index))
+            {
+                let class = self.program.vregs[old.index()].class;
+                rescued.insert(old, self.push(class, Inst::new(Kind::Move(class), &[old.into()])));
+            }
+            if !rescued.is_empty() {
+                inst.uses_mut()
+                    .for_each(|vreg| *vreg = rescued.get(vreg).copied().unwrap_or(*vreg));
+            }
+            self.local.insts.push(inst);
+        }
+    }
+
+    fn guest_place(&self, reg: Reg, strip: usize) -> Operand {
+        Operand::wave(wave::place(reg, self.f.lanes) + strip * self.width)
+    }
+
+    fn entry_value(&mut self, reg: Reg, strip: usize) -> VReg {
+        let class = if reg.is_vector() { Class::Vector } else { Class::Gpr };
+        let vreg = self.vreg(class, Some(self.guest_place(reg, strip)));
+        self.entry_values.insert((reg, strip), vreg);
+        vreg
+    }
+
+    fn plan(&self, value: Value) -> Option<Plan> {
+        let inst = &self.f[value];
+        let shape = Shape::new(inst.op, self.isa)?;
+        let has_uniform_address = inst.args[2..4].iter().all(|&half| !self.f[half].varying);
+        Some(match inst.op {
+            // LDS belongs to one thread, so a sum that nobody reads needs no atomic instruction.
+            Op::Atomic(access, ir::Atomic::Add)
+                if access.space == ir::Space::Lds
+                    && access.bytes == 4
+                    && !self.is_used[value.index()] =>
+            {
+                Plan::Scattered(access.space)
+            }
+            _ => self
+                .plans
+                .get(&value)
+                .copied()
+                .unwrap_or_else(|| shape.first_guess(has_uniform_address)),
+        })
+    }
+
+    fn is_local(&self, value: Value) -> bool {
+        self.block_of[value.index()] == self.local.index
+    }
+
+    fn known(&self, value: Value, strip: usize) -> Option<Strip> {
+        self.lowered[value.index() * self.strips + strip]
+    }
+
+    fn define(&mut self, value: Value, strip: usize, registers: Strip) -> Strip {
+        *self.lowered[value.index() * self.strips + strip].insert(registers)
+    }
+
+    fn class_of(&self, ty: Type) -> Class {
+        if ty == Type::Bool { self.isa.pick(Class::Mask, Class::Vector) } else { Class::Vector }
+    }
+
+    fn vreg(&mut self, class: Class, home: Option<Operand>) -> VReg {
+        self.program.vregs.push(VRegInfo { class, home });
+        VReg(self.program.vregs.len() as u32 - 1)
+    }
+
+    fn home(&self, vreg: VReg) -> Option<Operand> {
+        self.program.vregs[vreg.index()].home
+    }
+
+    /// A constant vector, or with a single dword a constant in a mask register.
+    fn pool(&mut self, dwords: SmallVec<[u32; 16]>) -> VReg {
+        if let Some(&known) = self.pooled.get(&dwords) {
+            return known;
+        }
+        let pool = &mut self.program.pool;
+        let start = pool.len().next_multiple_of(4 * dwords.len());
+        pool.resize(start, 0);
+        pool.extend(dwords.iter().flat_map(|dword| dword.to_le_bytes()));
+        let class = if dwords.len() == 1 { Class::Mask } else { Class::Vector };
+        let vreg = self.vreg(class, Some(Operand::Memory(Base::Pool, start as i32)));
+        self.pooled.insert(dwords, vreg);
+        vreg
+    }
+
+    /// Appends an instruction that has a result.
+    fn push(&mut self, class: Class, inst: Inst) -> VReg {
+        let result = self.vreg(class, None);
+        self.local.insts.push(Inst { result: Some(result.into()), ..inst });
+        result
+    }
+
+    fn op(&mut self, class: Class, code: Code, operands: &[Operand]) -> VReg {
+        self.push(class, Inst::new(Kind::X86(code), operands))
+    }
+
+    /// An instruction that overwrites its first operand, `tied`.
+    fn tied(&mut self, code: Code, tied: VReg, operands: &[Operand]) -> VReg {
+        let class = self.program.vregs[tied.index()].class;
+        self.push(class, Inst { tied: Some(tied), ..Inst::new(Kind::X86(code), operands) })
+    }
+
+    fn effect(&mut self, code: Code, operands: &[Operand]) {
+        self.local.insts.push(Inst::new(Kind::X86(code), operands));
+    }
+}

@@ -1,0 +1,60 @@
+//! Cuts a block into stretches in which the strips need nothing from each other.
+//!
+//! A phase ends before an instruction that needs all strips of one of its values, and between
+//! accesses whose order other lanes could notice.
+
+use rustc_hash::FxHashMap;
+use wavesmith_semantics::ir::{Op, Space, Value};
+
+use super::Lowering;
+
+/// The memories that lanes share, as bits.
+fn shared_memories(space: Space) -> u8 {
+    match space {
+        Space::Scratch => 0,
+        Space::Global => 1,
+        Space::Lds => 2,
+        Space::Flat => 3,
+    }
+}
+
+impl Lowering<'_> {
+    pub(super) fn phases(&self, body: &[Value]) -> Vec<Vec<Value>> {
+        let mut phases = vec![Vec::new()];
+        let mut phase_of = FxHashMap::<Value, usize>::default();
+        let (mut current, mut loaded, mut stored) = (0, 0, 0);
+        for &value in body {
+            let inst = &self.f[value];
+            let is_outcall = self.is_outcall(value);
+            let crosses = |index: usize| match inst.op {
+                Op::ToBits | Op::Any | Op::Permute => index == 0,
+                _ => is_outcall,
+            };
+            let available = inst.args.iter().enumerate().filter_map(|(index, &arg)| {
+                Some(phase_of.get(&arg)? + usize::from(crosses(index) && self.f[arg].varying))
+            });
+            let (loads, stores) = match inst.op {
+                Op::Fence => (0, u8::MAX),
+                // An outcall does all strips at once, so even scratch must be in order.
+                Op::Load(_) | Op::Store(_) | Op::Atomic(..) if is_outcall => (0, u8::MAX),
+                Op::Load(access) => (shared_memories(access.space) | ANY, 0),
+                Op::Store(access) | Op::Atomic(access, _) => (ANY, shared_memories(access.space)),
+                _ => (0, 0),
+            };
+            let conflicts = (loads | stores) & stored != 0 || stores & loaded != 0;
+            let phase = available.fold(current + usize::from(conflicts), usize::max);
+            // Pure scalar work can wait for the next phase without ending this one.
+            if phase > current && (inst.varying || inst.op.has_effect()) {
+                (current, loaded, stored) = (phase, 0, 0);
+            }
+            (loaded, stored) = (loaded | loads, stored | stores);
+            phases.resize(phases.len().max(phase + 1), Vec::new());
+            phases[phase].push(value);
+            phase_of.insert(value, phase);
+        }
+        phases
+    }
+}
+
+/// A bit that every access sets among its loads, and that only fences and outcalls conflict with.
+const ANY: u8 = 4;

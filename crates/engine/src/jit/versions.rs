@@ -1,0 +1,148 @@
+//! A region's machine code, and its replacements as plans improve.
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use memmap2::{Mmap, MmapMut};
+use rustc_hash::FxHashMap;
+use wavesmith_semantics::Mode;
+use wavesmith_semantics::ir::{Function, Value};
+
+use super::lower::{Site, lower};
+use super::plan::{Plan, Plans, Shape, Sighting};
+use super::{Isa, allocate, emit};
+
+/// How often a region is compiled at most. Branches that run late can each bring new surprises.
+const MAX_VERSIONS: usize = 8;
+
+/// A slow path costs about as much as 200 instructions. Surprises that are further apart than
+/// this many are not worth a more general plan.
+const RARE: u64 = 2000;
+
+/// One compilation.
+pub struct Code {
+    memory: Mmap,
+    /// The address of the first instruction.
+    pub entry: usize,
+    pub sites: Vec<Site>,
+    marks: Vec<(usize, u32)>,
+    version: usize,
+}
+
+impl Code {
+    /// The access whose fast path holds a host instruction.
+    pub fn site_at(&self, rip: usize) -> Option<&Site> {
+        let offset = rip
+            .checked_sub(self.memory.as_ptr().addr())
+            .filter(|&offset| offset < self.memory.len())?;
+        let (_, site) =
+            self.marks[..self.marks.partition_point(|&(start, _)| start <= offset)].last()?;
+        Some(&self.sites[*site as usize])
+    }
+}
+
+#[derive(Default)]
+struct Profile {
+    /// The version that `plans` are for.
+    version: usize,
+    plans: Plans,
+    /// Since the last compilation: what each access's surprises had in common.
+    sightings: FxHashMap<Value, Sighting>,
+    surprises: u64,
+    /// The instructions that ran between them.
+    elapsed: u64,
+}
+
+/// Old versions stay, because other workers may be running them.
+pub struct Versions {
+    isa: Isa,
+    mode: Mode,
+    codes: [OnceLock<Code>; MAX_VERSIONS],
+    latest: AtomicUsize,
+    profile: Mutex<Profile>,
+}
+
+impl Versions {
+    /// Compiles a function that is entered in `mode`.
+    pub fn new(f: &Function, mode: Mode, isa: Isa) -> Versions {
+        let versions = Versions {
+            isa,
+            mode,
+            codes: Default::default(),
+            latest: 0.into(),
+            profile: Mutex::default(),
+        };
+        versions.codes[0].get_or_init(|| versions.compile(f, &Plans::default(), 0));
+        versions
+    }
+
+    #[inline]
+    pub fn latest(&self) -> &Code {
+        self.codes[self.latest.load(Acquire) % MAX_VERSIONS]
+            .get()
+            .expect("it is set before it is announced")
+    }
+
+    fn compile(&self, f: &Function, plans: &Plans, version: usize) -> Code {
+        let (mut program, sites) = lower(f, self.mode, self.isa, plans);
+        let allocation = allocate::allocate(&mut program, self.isa);
+        let emit::MachineCode { bytes, entry, marks } = emit::emit(program, &allocation, self.isa);
+        let mut memory =
+            MmapMut::map_anon(bytes.len()).expect("there is memory for generated code");
+        memory.copy_from_slice(&bytes);
+        let memory = memory.make_exec().expect("this process may run generated code");
+        Code { entry: memory.as_ptr().addr() + entry, memory, sites, marks, version }
+    }
+
+    /// Notes that a guard in `code` met what its plan did not foresee, `elapsed` instructions after
+    /// the worker's last such surprise. Once they have cost as much as compiling does, returns
+    /// better plans, which the caller must pass to [`Versions::recompile`].
+    pub fn learn(
+        &self,
+        f: &Function,
+        code: &Code,
+        site: &Site,
+        sighting: Sighting,
+        elapsed: u64,
+    ) -> Option<Plans> {
+        let mut profile = self.profile.lock().unwrap_or_else(PoisonError::into_inner);
+        if code.version != profile.version || code.version + 1 == MAX_VERSIONS {
+            return None;
+        }
+        let common = profile.sightings.entry(site.value).or_insert(sighting);
+        *common = common.meet(sighting);
+        profile.surprises += 1;
+        profile.elapsed += elapsed.min(16 * RARE);
+        if profile.surprises < 64 + code.memory.len() as u64 / 32 {
+            return None;
+        }
+        let is_rare =
+            std::mem::take(&mut profile.elapsed) > RARE * std::mem::take(&mut profile.surprises);
+        let sightings = std::mem::take(&mut profile.sightings);
+        if is_rare {
+            return None;
+        }
+        for (value, sighting) in sightings {
+            let shape = Shape::new(f[value].op, self.isa).expect("only accesses have guards");
+            // The first surprise is taken at its word. Later ones lead to more general plans.
+            let plan = match (profile.plans.get(&value), sighting.space) {
+                (None, Some(space)) => shape.best(space, sighting.distances),
+                (Some(&Plan::Fixed(planned, _)), Some(space)) if planned == space => {
+                    shape.best(space, None)
+                }
+                _ => Plan::Outcall,
+            };
+            profile.plans.insert(value, plan);
+        }
+        profile.version += 1;
+        Some(profile.plans.clone())
+    }
+
+    /// Makes the next version. Until it is done, other workers go on with the last.
+    pub fn recompile(&self, f: &Function, plans: &Plans) {
+        let version = self.latest.load(Relaxed) + 1;
+        self.codes[version].get_or_init(|| self.compile(f, plans, version));
+        self.latest.store(version, Release);
+    }
+}

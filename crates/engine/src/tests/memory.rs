@@ -1,0 +1,289 @@
+//! Every plan and its slow path, against a model that moves one byte at a time.
+
+use fastrand::Rng;
+use wavesmith_memory::{AccessError, Cause, HostMemory};
+use wavesmith_semantics::ir::{Address, Atomic, Builder, Function, Space, Type};
+use wavesmith_semantics::{Reg, aperture, set_bits};
+
+use super::{Runner, State, engines, seeds};
+use crate::FaultKind;
+
+/// Global memory is two regions that meet at a 4 GiB line, and lie apart on the host.
+const GLOBAL: u64 = (5 << 32) - SIZE as u64 / 2;
+const SIZE: usize = 4096;
+const LOW: Reg = Reg::vgpr(0);
+const HIGH: Reg = Reg::vgpr(1);
+const BASE: Reg = Reg::sgpr(0);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Kind {
+    Load,
+    Store,
+    Add { returns: bool },
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Step {
+    kind: Kind,
+    bytes: u8,
+    offset: i32,
+    data: Reg,
+}
+
+/// How a test's addresses reach the accesses.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Form {
+    PerLane,
+    BasePlusOffset,
+    Uniform,
+}
+
+fn build(lanes: usize, space: Space, form: Form, is_masked: bool, steps: &[Step]) -> Function {
+    let b = Builder::new(lanes);
+    let mask = if is_masked { b.exec() } else { b.bool(true) };
+    let pair = b.get(BASE).pack(b.get(BASE.plus(1)));
+    let (base, index) = match (form, matches!(space, Space::Global | Space::Flat)) {
+        (Form::Uniform, true) => (None, pair),
+        (Form::Uniform, false) => (None, b.get(BASE)),
+        (Form::PerLane, true) => (None, b.get(LOW).pack(b.get(HIGH))),
+        (_, is_wide) => (is_wide.then_some(pair), b.get(LOW)),
+    };
+    for &Step { kind, bytes, offset, data } in steps {
+        let (address, dwords) =
+            (Address { space, base, index, offset }, 0..usize::from(bytes).div_ceil(4));
+        let keep = |reg: Reg, value| b.set(reg, mask.select(value, b.get(reg)));
+        match kind {
+            Kind::Load => {
+                let loaded = b.load(mask, address, bytes);
+                dwords.for_each(|dword| keep(data.plus(dword), loaded.part(dword)));
+            }
+            Kind::Store => b.store(
+                mask,
+                address,
+                bytes,
+                &Vec::from_iter(dwords.map(|dword| b.get(data.plus(dword)))),
+            ),
+            Kind::Add { returns } => {
+                let old = b.atomic(mask, address, Atomic::Add, &[b.get(data)]);
+                assert!(old.ty() == Type::I32);
+                if returns {
+                    keep(data, old);
+                }
+            }
+        }
+    }
+    b.finish()
+}
+
+/// Does the steps on `state` and `global`, for lanes at these offsets into these memories.
+fn model(
+    steps: &[Step],
+    places: &[(Space, usize)],
+    active: u64,
+    state: &mut State,
+    global: &mut [u8],
+) {
+    for (step, lane) in steps.iter().flat_map(|step| set_bits(active).map(move |lane| (step, lane)))
+    {
+        let (space, start) =
+            (places[lane].0, places[lane].1.wrapping_add_signed(step.offset as isize));
+        let dwords = (0..usize::from(step.bytes).div_ceil(4)).map(|dword| step.data.plus(dword));
+        let given: Vec<u8> =
+            dwords.clone().flat_map(|reg| state.register(reg)[lane].to_le_bytes()).collect();
+        let lanes = state.lanes;
+        let (memory, place): (&mut [u8], &dyn Fn(usize) -> usize) = match space {
+            Space::Lds => (&mut state.lds, &|at| at),
+            Space::Scratch => (&mut state.scratch, &|at| at / 4 * 4 * lanes + lane * 4 + at % 4),
+            _ => (&mut *global, &|at| at),
+        };
+        let places: Vec<_> = (start..start + usize::from(step.bytes)).map(place).collect();
+        let mut old: Vec<u8> =
+            places.iter().map(|&at| memory.get(at).copied().unwrap_or(0)).collect();
+        old.resize(given.len(), 0);
+        let dword = |bytes: &[u8]| u32::from_le_bytes(*bytes.first_chunk().unwrap());
+        let new = match step.kind {
+            Kind::Load => old.clone(),
+            Kind::Store => given,
+            Kind::Add { .. } => dword(&old).wrapping_add(dword(&given)).to_le_bytes().into(),
+        };
+        for (&at, byte) in places.iter().zip(new) {
+            memory.get_mut(at).into_iter().for_each(|place| *place = byte);
+        }
+        if matches!(step.kind, Kind::Load | Kind::Add { returns: true }) {
+            dwords
+                .zip(old.chunks(4))
+                .for_each(|(reg, bytes)| state.register(reg)[lane] = dword(bytes));
+        }
+    }
+}
+
+/// Each lane's distance from a start, for a pattern that a few numbers describe.
+fn pattern(rng: &mut Rng, bytes: usize) -> impl Fn(usize, &mut Rng) -> usize + use<> {
+    let (kind, row, stride) =
+        (rng.u8(0..8), 1 << rng.usize(1..5), rng.choice([4, 8, 12, 16, 20]).unwrap());
+    move |lane, rng| match kind {
+        0 | 1 => lane * bytes,
+        2 => 0,
+        3 => lane * stride,
+        4 => lane / row * 32,
+        5 => (63 - lane) * bytes,
+        6 => lane % row * bytes + lane / row % 4 * 256,
+        _ => rng.usize(..1300) / bytes.min(4) * bytes.min(4),
+    }
+}
+
+#[test]
+fn every_plan_moves_the_right_bytes() {
+    for seed in seeds(250) {
+        let mut rng = Rng::with_seed(seed);
+        let lanes = rng.choice([32, 64]).unwrap();
+        let space = rng.choice([Space::Global, Space::Lds, Space::Scratch, Space::Flat]).unwrap();
+        let form = rng
+            .choice([Form::PerLane, Form::PerLane, Form::BasePlusOffset, Form::Uniform])
+            .unwrap();
+        let (is_masked, bytes) = (rng.bool(), rng.choice([1, 2, 4, 4, 8, 12, 16]).unwrap());
+        let kinds = [Kind::Load, Kind::Store, Kind::Add { returns: rng.bool() }];
+        let kinds = &kinds[..if bytes == 4 { 3 } else { 2 }];
+        let step = |index: usize| Step {
+            kind: *rng.choice(kinds).unwrap(),
+            bytes,
+            offset: 4 * rng.i32(-8..8),
+            data: Reg::vgpr(2 + index % 3 * 4),
+        };
+        let steps: Vec<_> = (0..1 + seed as usize % 4).map(step).collect();
+        let function = build(lanes, space, form, is_masked, &steps);
+        let may_misalign = steps.iter().all(|step| !matches!(step.kind, Kind::Add { .. }));
+        for kind in engines() {
+            let (mut rng, mut runner) = (rng.clone(), Runner::new(&function, kind));
+            let _halves = [0, SIZE / 2].map(|half| {
+                runner.space.allocate(GLOBAL + half as u64, SIZE as u64 / 2, true).unwrap()
+            });
+            let (mut state, mut global) = (State::new(lanes), vec![0; SIZE]);
+            // LDS ends early, so that some lanes fall off it.
+            (state.lds, state.scratch) = (vec![0; SIZE - 1001], vec![0; SIZE * lanes]);
+            [&mut state.lds, &mut state.scratch, &mut global]
+                .into_iter()
+                .for_each(|bytes| rng.fill(bytes));
+            runner.view.write(GLOBAL, &global).unwrap();
+            // Each era is long enough for the JIT to adopt its pattern.
+            for era in 0..3 {
+                let distance = pattern(&mut rng, bytes.into());
+                let usual = rng.choice([Space::Global, Space::Lds, Space::Scratch]).unwrap();
+                for round in 0..60 {
+                    state.words[crate::wave::VECTORS..][..16 * lanes].fill_with(|| rng.u32(..));
+                    let masks = [u64::MAX, rng.u64(..), 1 << 7, 0];
+                    let active = if is_masked { rng.choice(masks).unwrap() } else { u64::MAX };
+                    state.register(Reg::EXEC)[0] = active as u32;
+                    state.register(Reg::EXEC.plus(1))[0] = (active >> 32) as u32;
+                    let start =
+                        32 + rng.usize(..650) * 4 + usize::from(may_misalign && round % 16 == 0);
+                    let is_mixed = form == Form::PerLane && round % 20 == 19;
+                    let place = |lane: usize| {
+                        let flat = if is_mixed && lane % 3 == 0 { Space::Lds } else { usual };
+                        let offset = start
+                            + if form == Form::Uniform { 0 } else { distance(lane, &mut rng) };
+                        (if space == Space::Flat { flat } else { space }, offset)
+                    };
+                    let places: Vec<_> = (0..lanes).map(place).collect();
+                    for (lane, &(memory, offset)) in places.iter().enumerate() {
+                        let origin = match memory {
+                            Space::Lds => aperture::LDS,
+                            Space::Scratch => aperture::SCRATCH,
+                            _ => GLOBAL,
+                        };
+                        let address = origin + offset as u64;
+                        let (base, index) = if form == Form::BasePlusOffset {
+                            (origin, offset as u64)
+                        } else {
+                            (address, address)
+                        };
+                        // An inactive lane's address may be anything.
+                        if active >> lane & 1 != 0 || round % 2 == 0 {
+                            (state.register(LOW)[lane], state.register(HIGH)[lane]) =
+                                (index as u32, (index >> 32) as u32);
+                        }
+                        (state.register(BASE)[0], state.register(BASE.plus(1))[0]) =
+                            (base as u32, (base >> 32) as u32);
+                    }
+                    let mut expected = state.clone();
+                    model(
+                        &steps,
+                        &places,
+                        active & (u64::MAX >> (64 - lanes)),
+                        &mut expected,
+                        &mut global,
+                    );
+                    let context = format!(
+                        "seed {seed}, {kind}, era {era}, round {round}, {space:?}, {form:?}, {steps:?}"
+                    );
+                    runner.run(&mut state).unwrap_or_else(|fault| panic!("{context}: {fault}"));
+                    assert!(state == expected, "{context}");
+                    assert!(
+                        runner.view.read_array::<SIZE>(GLOBAL).unwrap()[..] == global,
+                        "{context}"
+                    );
+                }
+            }
+        }
+    }
+}
+
+/// Runs a contiguous store into one page until its guard has learnt the span, and then with
+/// `spoil` applied.
+fn fault_after_warming_up(spoil: impl Fn(&mut State, &HostMemory)) -> Vec<crate::Fault> {
+    let function = build(
+        64,
+        Space::Global,
+        Form::BasePlusOffset,
+        false,
+        &[Step { kind: Kind::Store, bytes: 4, offset: 0, data: HIGH }],
+    );
+    let run = |kind| {
+        let (mut runner, mut state) = (Runner::new(&function, kind), State::new(64));
+        let page = runner.space.allocate(0x10000, SIZE as u64, true).unwrap();
+        state.register(BASE)[0] = 0x10000;
+        state.register(LOW).iter_mut().zip(0..).for_each(|(offset, lane)| *offset = 4 * lane);
+        runner.run(&mut state).unwrap();
+        spoil(&mut state, &page);
+        *runner.run(&mut state).unwrap_err()
+    };
+    engines().map(run).collect()
+}
+
+#[test]
+fn the_first_lane_past_a_buffer_is_named() {
+    for fault in fault_after_warming_up(|state, _| state.register(BASE)[0] += SIZE as u32 - 4 * 37)
+    {
+        let error = AccessError { address: 0x11000, cause: Cause::Unmapped };
+        assert_eq!((fault.lane, fault.kind), (Some(37), FaultKind::Memory(error)));
+    }
+}
+
+#[test]
+fn offsets_that_wrap_are_not_contiguous() {
+    let spoil = |state: &mut State, _: &HostMemory| {
+        (state.register(BASE)[0], state.register(BASE.plus(1))[0]) = (0x10008, u32::MAX);
+        state.register(LOW).iter_mut().for_each(|offset| *offset = offset.wrapping_sub(8));
+    };
+    for fault in fault_after_warming_up(spoil) {
+        let error = AccessError { address: 0xffff_ffff_0001_0008, cause: Cause::Unmapped };
+        assert_eq!((fault.lane, fault.kind), (Some(2), FaultKind::Memory(error)));
+    }
+}
+
+#[test]
+fn host_memory_that_vanishes_is_a_fault() {
+    let spoil = |_: &mut State, page: &HostMemory| {
+        // SAFETY: the page is this test's own, and no reference points into it.
+        unsafe {
+            rustix::mm::mprotect(page.address() as *mut _, SIZE, rustix::mm::MprotectFlags::empty())
+        }
+        .unwrap();
+    };
+    for fault in fault_after_warming_up(spoil) {
+        assert_eq!(
+            fault.kind,
+            FaultKind::Memory(AccessError { address: 0x10000, cause: Cause::Vanished })
+        );
+    }
+}
