@@ -1,8 +1,14 @@
 //! The options of every command that executes GPU code.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fs, io};
+
+use anyhow::Context;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use rustix::fs::{Access, access};
+use wavesmith_machine::{EngineKind, Stats};
 
 /// How GPU code is executed, and what is reported about it.
 #[derive(clap::Args)]
@@ -13,8 +19,8 @@ pub struct ExecOptions {
     pub threads: Option<NonZeroUsize>,
 
     /// What executes the instructions
-    #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    pub engine: EngineChoice,
+    #[arg(long, default_value_t, value_parser = engine_parser(), ignore_case = true)]
+    pub engine: EngineKind,
 
     /// Write each dispatch's counts and times to this JSON file
     #[arg(long, value_name = "FILE")]
@@ -29,18 +35,33 @@ pub struct ExecOptions {
     pub require_dispatch: bool,
 }
 
-/// The values of `--engine`.
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
-pub enum EngineChoice {
-    /// The fastest that this host can run
-    #[default]
-    Auto,
-    /// The JIT, with AVX-512
-    Avx512,
-    /// The JIT, with AVX2
-    Avx2,
-    /// The reference interpreter
-    Interpreter,
+impl ExecOptions {
+    /// Refuses now what would otherwise fail only after the run.
+    pub fn check(&self) -> anyhow::Result<()> {
+        self.engine.resolve()?;
+        self.with_stats_path(|path| match path.metadata() {
+            Ok(existing) if existing.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
+            Ok(_) => Ok(access(path, Access::WRITE_OK)?),
+            Err(_) => {
+                Ok(access(Path::new(".").join(path).parent().unwrap_or(path), Access::WRITE_OK)?)
+            }
+        })
+    }
+
+    /// Writes the file of `--stats`, if there is one.
+    pub fn write_stats(&self, stats: &Stats) -> anyhow::Result<()> {
+        self.with_stats_path(|path| fs::write(path, serde_json::to_string_pretty(stats)? + "\n"))
+    }
+
+    fn with_stats_path(&self, action: impl FnOnce(&Path) -> io::Result<()>) -> anyhow::Result<()> {
+        let Some(path) = &self.stats else { return Ok(()) };
+        action(path).with_context(|| format!("cannot write {}", path.display()))
+    }
+}
+
+fn engine_parser() -> impl TypedValueParser<Value = EngineKind> {
+    PossibleValuesParser::new(EngineKind::ALL.map(EngineKind::name))
+        .try_map(|name| name.to_lowercase().parse::<EngineKind>())
 }
 
 fn parse_seconds(text: &str) -> Result<Duration, &'static str> {

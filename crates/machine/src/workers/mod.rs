@@ -33,7 +33,8 @@ pub(crate) fn spawn(shared: Arc<Shared>, index: usize) -> io::Result<JoinHandle<
     })
 }
 
-fn with_signals_blocked<T>(body: impl FnOnce() -> T) -> T {
+/// Runs `body` with asynchronous signals blocked, as they will be in any thread that it starts.
+pub fn with_signals_blocked<T>(body: impl FnOnce() -> T) -> T {
     const SYNCHRONOUS: [i32; 6] =
         [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP, libc::SIGSYS];
     // SAFETY: the sets are plain data, and only this thread's mask changes, for a moment.

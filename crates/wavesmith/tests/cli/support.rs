@@ -1,7 +1,10 @@
 //! Running the command under test, and the tools around it.
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
+
+use wavesmith_machine::EngineKind;
 
 /// The binary under test: `$WAVESMITH_UNDER_TEST`, or else the one that cargo built.
 pub fn wavesmith_path() -> PathBuf {
@@ -17,17 +20,17 @@ pub fn wavesmith() -> Command {
 /// The values of `--engine` that this host can run. It says aloud which ones it cannot.
 pub fn engines() -> &'static [&'static str] {
     static ENGINES: std::sync::LazyLock<Vec<&str>> = std::sync::LazyLock::new(|| {
-        let avx512 = is_x86_feature_detected!("avx512vl") && is_x86_feature_detected!("avx512bw");
-        let mut engines = vec!["interpreter"];
-        for (engine, available) in [("avx2", is_x86_feature_detected!("avx2")), ("avx512", avx512)]
+        let mut engines = Vec::new();
+        for engine in EngineKind::ALL.into_iter().filter(|&engine| engine != EngineKind::Auto).rev()
         {
-            if available {
-                engines.push(engine);
+            if engine.is_available() {
+                engines.push(engine.name());
             } else {
                 // Not `eprintln!`, which the harness hides when a test passes.
-                use std::io::Write;
-                writeln!(std::io::stderr(), "NOT TESTED: this host cannot run the {engine} engine")
-                    .unwrap();
+                _ = writeln!(
+                    std::io::stderr(),
+                    "NOT TESTED: this host cannot run the {engine} engine"
+                );
             }
         }
         engines

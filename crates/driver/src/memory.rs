@@ -1,0 +1,186 @@
+//! Allocations, and where they are mapped. A process's GPUs share one address space.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rustix::io::Errno;
+use wavesmith_memory::{AddressSpace, Backing, Span};
+
+use crate::ioctl::{INVALID, Result};
+use crate::pages::{PAGE, Pages};
+use crate::session::Config;
+
+/// The GPU addresses that a runtime may use.
+pub const GPU_ADDRESSES: std::ops::Range<u64> = 0x10000..1 << 47;
+
+/// Where a buffer's bytes are.
+pub enum Storage {
+    /// In the device file.
+    Pages(Arc<Pages>),
+    /// In the program's own memory, at this address.
+    User(usize),
+}
+
+/// What the kernel calls a buffer object. Several handles may refer to one.
+pub struct Buffer {
+    pub storage: Storage,
+    pub size: u64,
+    /// The index of the GPU that it was allocated on.
+    pub gpu: u32,
+    pub in_vram: bool,
+    pub writable: bool,
+}
+
+impl Buffer {
+    pub fn pages(&self) -> Result<&Arc<Pages>> {
+        match &self.storage {
+            Storage::Pages(pages) => Ok(pages),
+            Storage::User(_) => Err(Errno::PERM.into()),
+        }
+    }
+}
+
+struct Handle {
+    buffer: Arc<Buffer>,
+    /// Where KFD maps the buffer. A render node is told that with each mapping.
+    address: u64,
+}
+
+struct Mapping {
+    handle: u32,
+    size: u64,
+    /// A bit for each GPU that has asked for it.
+    gpus: u32,
+}
+
+pub struct Memory {
+    space: AddressSpace,
+    vram_bytes: u64,
+    vram_used: Vec<u64>,
+    handles: BTreeMap<u32, Handle>,
+    last_handle: u32,
+    /// By GPU address. They never overlap.
+    mappings: BTreeMap<u64, Mapping>,
+}
+
+impl Memory {
+    pub fn new(space: AddressSpace, config: &Config) -> Self {
+        let (vram_bytes, vram_used) = (config.device.vram_bytes, vec![0; config.gpus as usize]);
+        Self {
+            space,
+            vram_bytes,
+            vram_used,
+            handles: BTreeMap::new(),
+            last_handle: 0,
+            mappings: BTreeMap::new(),
+        }
+    }
+
+    pub fn free_vram(&self, gpu: u32) -> u64 {
+        self.vram_bytes - self.vram_used[gpu as usize]
+    }
+
+    /// Takes a new buffer, and returns the first handle to it.
+    pub fn add(&mut self, buffer: Buffer, address: u64) -> Result<u32> {
+        if buffer.in_vram {
+            if buffer.size > self.free_vram(buffer.gpu) {
+                return Err(Errno::NOMEM.into());
+            }
+            self.vram_used[buffer.gpu as usize] += buffer.size;
+        }
+        Ok(self.share(Arc::new(buffer), address))
+    }
+
+    /// Returns one more handle to a buffer.
+    pub fn share(&mut self, buffer: Arc<Buffer>, address: u64) -> u32 {
+        while self.last_handle == 0 || self.handles.contains_key(&self.last_handle) {
+            self.last_handle = self.last_handle.wrapping_add(1);
+        }
+        let handle = self.last_handle;
+        self.handles.insert(handle, Handle { buffer, address });
+        self.last_handle = handle.wrapping_add(1);
+        handle
+    }
+
+    pub fn buffer(&self, handle: u32) -> Result<&Arc<Buffer>> {
+        Ok(&self.handles.get(&handle).ok_or(INVALID)?.buffer)
+    }
+
+    /// The address that the handle was made with.
+    pub fn address(&self, handle: u32) -> Result<u64> {
+        Ok(self.handles.get(&handle).ok_or(INVALID)?.address)
+    }
+
+    /// Drops a handle and its mappings. The last handle takes the buffer with it.
+    pub fn close(&mut self, handle: u32) -> Result {
+        let Handle { buffer, address } = self.handles.remove(&handle).ok_or(INVALID)?;
+        let places = if address == 0 { 0..=u64::MAX } else { address..=address };
+        for (address, mapping) in
+            self.mappings.extract_if(places, |_, mapping| mapping.handle == handle)
+        {
+            self.space.unmap(address, mapping.size);
+        }
+        if let Some(buffer) = Arc::into_inner(buffer).filter(|buffer| buffer.in_vram) {
+            self.vram_used[buffer.gpu as usize] -= buffer.size;
+        }
+        Ok(())
+    }
+
+    /// Lets a GPU reach `size` bytes of a buffer, from `offset` on, at `address`.
+    pub fn map(
+        &mut self,
+        handle: u32,
+        gpu: u32,
+        address: u64,
+        offset: u64,
+        size: u64,
+        writable: bool,
+    ) -> Result {
+        let buffer = self.buffer(handle)?;
+        let fits = |start: u64, limit| start.checked_add(size).is_some_and(|end| end <= limit);
+        let is_aligned = (address | offset | size).is_multiple_of(PAGE);
+        if !is_aligned
+            || size == 0
+            || address < GPU_ADDRESSES.start
+            || !fits(address, GPU_ADDRESSES.end)
+            || !fits(offset, buffer.size)
+        {
+            return Err(INVALID);
+        }
+        let (base, backing) = match &buffer.storage {
+            Storage::Pages(pages) => (pages.address(), Some(pages.clone() as Backing)),
+            Storage::User(address) => (*address, None),
+        };
+        let span = Span { start: address, len: size, host: base + offset as usize, writable };
+        let mut gpus = 1 << gpu;
+        if let Some((&start, other)) = self.mappings.range(..address + size).next_back()
+            && start + other.size > address
+        {
+            // Only the same mapping may be asked for again, as it is for each GPU.
+            let mapped = self.space.region(start).map(|region| region.span);
+            if mapped.is_none_or(|mapped| Span { writable, ..mapped } != span) {
+                return Err(INVALID);
+            }
+            gpus |= other.gpus;
+            if mapped.is_some_and(|mapped| mapped.writable || !writable) {
+                self.mappings.insert(address, Mapping { handle, size, gpus });
+                return Ok(());
+            }
+        }
+        // SAFETY: the backing keeps our own pages mapped, and the program has lent us the others.
+        unsafe { self.space.map(span, backing) };
+        self.mappings.insert(address, Mapping { handle, size, gpus });
+        Ok(())
+    }
+
+    /// Undoes [`Self::map`]. The memory stays reachable until every GPU has done so.
+    pub fn unmap(&mut self, gpu: u32, address: u64) -> Result {
+        let mapping = self.mappings.get_mut(&address).ok_or(INVALID)?;
+        mapping.gpus &= !(1 << gpu);
+        if mapping.gpus == 0 {
+            self.space.unmap(address, mapping.size);
+            self.mappings.remove(&address);
+        }
+        Ok(())
+    }
+}

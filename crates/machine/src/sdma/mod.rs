@@ -1,0 +1,105 @@
+//! The copy engine's queues.
+
+mod packet;
+#[cfg(test)]
+mod tests;
+mod transfer;
+
+use wavesmith_isa::{Generation, Target};
+use wavesmith_memory::View;
+
+use self::packet::{MAX_DWORDS, Packet};
+use crate::{Host, QueueDescriptor, QueueError, now};
+
+pub(crate) struct SdmaQueue {
+    generation: Generation,
+    /// In bytes, and never wrapped.
+    read_index: u64,
+}
+
+impl SdmaQueue {
+    pub fn new(target: Target) -> Self {
+        Self { generation: target.generation(), read_index: 0 }
+    }
+
+    /// Executes packets up to `write_index`, and says whether it got any further.
+    pub fn advance(
+        &mut self,
+        ring: &QueueDescriptor,
+        write_index: u64,
+        view: &mut View,
+        host: &dyn Host,
+    ) -> Result<bool, QueueError> {
+        let start = self.read_index;
+        while self.read_index < write_index {
+            let submitted = write_index - self.read_index;
+            if submitted > ring.ring_bytes {
+                return Err(QueueError::Packet(format!(
+                    "{submitted} bytes were submitted to an SDMA ring of {}",
+                    ring.ring_bytes
+                )));
+            }
+            let mut words = [0; MAX_DWORDS];
+            for (word, offset) in words.iter_mut().zip((0..submitted).step_by(4)) {
+                *word = view
+                    .load_u32(ring.ring + self.read_index.wrapping_add(offset) % ring.ring_bytes)?;
+            }
+            let (packet, dwords) = Packet::decode(&words, self.generation)?;
+            if 4 * dwords > submitted {
+                return Err(QueueError::Packet(format!(
+                    "only {submitted} bytes of an SDMA packet of {} were submitted",
+                    4 * dwords
+                )));
+            }
+            if !execute(packet, view, host)? {
+                break;
+            }
+            self.read_index += 4 * dwords;
+            view.store_u64(ring.read_pointer, self.read_index)?;
+        }
+        Ok(self.read_index != start)
+    }
+}
+
+/// False means that the packet is still waiting.
+fn execute(packet: Packet, view: &mut View, host: &dyn Host) -> Result<bool, QueueError> {
+    match packet {
+        Packet::Nothing => {}
+        Packet::Copy { from, to, bytes } => transfer::copy(view, from, to, bytes)?,
+        Packet::CopyBox { from, to, row_bytes, rows, slices } => {
+            for (slice, row) in (0..slices).flat_map(|slice| (0..rows).map(move |row| (slice, row)))
+            {
+                let [from, to] = [from, to]
+                    .map(|w| w.address.wrapping_add(slice * w.slice_pitch + row * w.row_pitch));
+                transfer::copy(view, from, to, row_bytes)?;
+            }
+        }
+        Packet::Fill { to, pattern, bytes } => transfer::fill(view, to, pattern, bytes)?,
+        Packet::Fence { to, value } => {
+            view.store_u32(to, value)?;
+            host.signalled(to);
+        }
+        Packet::Poll { address, mask, comparison, reference } => {
+            let order = (view.load_u32(address)? & mask).cmp(&reference);
+            // What was mapped before that word was written must be seen.
+            view.refresh();
+            let outcomes = [
+                true,
+                order.is_lt(),
+                order.is_le(),
+                order.is_eq(),
+                order.is_ne(),
+                order.is_ge(),
+                order.is_gt(),
+            ];
+            return Ok(outcomes[comparison as usize]);
+        }
+        Packet::Add { to, amount } => {
+            view.fetch_add_u64(to, amount)?;
+            host.signalled(to);
+        }
+        Packet::Timestamp { to } => view.store_u64(to, now())?,
+        Packet::Interrupt { event } => host.interrupt(event),
+    }
+    Ok(true)
+}

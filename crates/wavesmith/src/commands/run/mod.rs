@@ -1,0 +1,113 @@
+//! `wavesmith run`.
+
+mod folder;
+mod gpu_choice;
+mod process;
+mod supervisor;
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, bail};
+use wavesmith_driver::session::{self, Config};
+use wavesmith_machine::{Device, Stats};
+
+use self::folder::SessionFolder;
+use self::gpu_choice::Choice;
+use self::process::Signals;
+use self::supervisor::{Outcome, Supervisor};
+use crate::exec::ExecOptions;
+
+/// Run an unmodified ROCm program on an emulated GPU
+#[derive(clap::Args)]
+pub struct Run {
+    /// A target (gfx942), product (mi300x) or family (cdna3) [default: from the program's code]
+    #[arg(long)]
+    gpu: Option<Device>,
+
+    /// How many GPUs the program sees
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(session::MAX_GPUS)))]
+    gpus: u32,
+
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+
+    #[command(flatten)]
+    exec: ExecOptions,
+}
+
+impl Run {
+    pub fn execute(self) -> anyhow::Result<ExitCode> {
+        self.exec.check()?;
+        let config = self.config()?;
+        let Outcome { status, failed, dispatches } = self.supervise(&config)?;
+
+        let dispatched = !dispatches.is_empty();
+        self.exec.write_stats(&Stats { engine: config.engine.to_string(), dispatches })?;
+        if failed {
+            return Ok(ExitCode::FAILURE);
+        }
+        if self.exec.require_dispatch && !dispatched && status.success() {
+            bail!("the program dispatched no kernel, and --require-dispatch was given");
+        }
+        Ok(process::exit_like(status))
+    }
+
+    fn config(&self) -> anyhow::Result<Config> {
+        let Choice { device, sramecc } = gpu_choice::choose(self.gpu.clone(), &self.command[0])?;
+        let exec = &self.exec;
+        Ok(Config {
+            device,
+            gpus: self.gpus,
+            sramecc,
+            first_render_minor: session::free_render_minor(self.gpus),
+            threads: exec.threads,
+            engine: exec.engine.resolve()?,
+            dispatches_to_report: if exec.stats.is_some() {
+                u64::MAX
+            } else {
+                exec.require_dispatch.into()
+            },
+            may_time_out: exec.timeout.is_some(),
+        })
+    }
+
+    fn supervise(&self, config: &Config) -> anyhow::Result<Outcome> {
+        let signals = Signals::take_over()?;
+        let temporary = std::env::temp_dir();
+        let context = || format!("cannot make the GPU's files in {}", temporary.display());
+        let folder = SessionFolder::create(&temporary).with_context(context)?;
+        let listener = config.create_session(folder.path()).with_context(context)?;
+
+        let mut command = Command::new(&self.command[0]);
+        command.args(&self.command[1..]).env(session::FOLDER_VARIABLE, folder.path());
+        append(&mut command, "LD_PRELOAD", preload_path()?.into());
+        // AddressSanitizer refuses to start behind another preload.
+        append(&mut command, "ASAN_OPTIONS", "verify_asan_link_order=0".into());
+        let program = signals
+            .spawn(&mut command, self.exec.timeout.is_some())
+            .with_context(|| format!("cannot run {}", self.command[0].display()))?;
+        Ok(Supervisor::new(listener, signals, program, folder.cleaner())?.run(self.exec.timeout)?)
+    }
+}
+
+/// Adds to a list in the environment, after whatever the user has there.
+fn append(command: &mut Command, variable: &str, item: OsString) {
+    let items: Vec<_> = std::env::var_os(variable).into_iter().chain([item]).collect();
+    command.env(variable, items.join(":".as_ref()));
+}
+
+/// This very file, by a path that the loader will not split or expand.
+fn preload_path() -> anyhow::Result<PathBuf> {
+    let path = std::env::current_exe().context("cannot find wavesmith's own file")?;
+    let is_plain = !path.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte));
+    Ok(if is_plain {
+        path
+    } else {
+        Path::new("/proc").join(std::process::id().to_string()).join("exe")
+    })
+}

@@ -1,0 +1,160 @@
+//! Programs that check their own results.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::toolchain::{Rocm, scratch_folder};
+use crate::support::{Outcome, engines};
+
+/// Runs a program on every target and engine, and checks that the named kernels were dispatched.
+fn passes_everywhere(
+    rocm: Rocm,
+    targets: &[&str],
+    program: &Path,
+    folder: &Path,
+    kernels: &[&str],
+) {
+    for target in targets {
+        for engine in engines() {
+            let options =
+                ["--gpu", target, "--engine", engine, "--threads", "2", "--stats", "stats.json"];
+            let outcome = Outcome::of(rocm.run(&options).arg(program).current_dir(folder));
+            let outcome = outcome.succeeds().prints(&["all passed"]);
+            assert!(!outcome.stderr.contains("wavesmith:"), "{outcome}");
+
+            let stats = read_stats(folder);
+            assert_eq!(stats["engine"], *engine);
+            for kernel in kernels {
+                assert!(
+                    dispatches_of(&stats, kernel) > 0,
+                    "{kernel} was not dispatched\n{outcome}"
+                );
+            }
+        }
+    }
+}
+
+fn read_stats(folder: &Path) -> Value {
+    serde_json::from_slice(&fs::read(folder.join("stats.json")).unwrap()).unwrap()
+}
+
+fn dispatches_of(stats: &Value, kernel: &str) -> usize {
+    let did_work = |dispatch: &&Value| {
+        dispatch["kernel"].as_str().unwrap().contains(kernel)
+            && dispatch["wave_instructions"].as_u64().unwrap() > 0
+    };
+    stats["dispatches"].as_array().unwrap().iter().filter(did_work).count()
+}
+
+pub fn rocminfo_lists_the_gpus(rocm: Rocm) {
+    for target in rocm.targets() {
+        let outcome = Outcome::of(rocm.run(&["--gpu", target]).arg("rocminfo")).succeeds();
+        outcome.prints(&[&format!("amdgcn-amd-amdhsa--{target}")]);
+    }
+    let outcome = Outcome::of(rocm.run(&["--gpus", "3"]).arg("rocminfo")).succeeds();
+    let gpus = outcome
+        .stdout
+        .lines()
+        .filter(|line| line.split_whitespace().eq(["Device", "Type:", "GPU"]));
+    assert_eq!(gpus.count(), 3, "{outcome}");
+    if rocm == Rocm::Recent {
+        outcome.prints(&["amdgcn-amd-amdhsa--gfx942"]);
+    }
+}
+
+const KERNELS: [&str; 15] = [
+    "vector_add",
+    "tiled_matmul",
+    "shuffle_sum",
+    "vote_and_scan",
+    "histogram",
+    "maths",
+    "integers",
+    "recursion",
+    "scratch_arrays",
+    "indirect_calls",
+    "flat_pointers",
+    "atomics",
+    "lds_exchange",
+    "reverse_ids_in_block",
+    "store_buffering",
+];
+
+pub fn kernels_give_the_hosts_results(rocm: Rocm) {
+    let program = rocm.build("kernels.hip", &[]);
+    passes_everywhere(rocm, rocm.targets(), &program, scratch_folder().path(), &KERNELS);
+}
+
+pub fn wave64_kernels_give_the_hosts_results_on_rdna(rocm: Rocm) {
+    let rdna: Vec<_> =
+        rocm.targets().iter().copied().filter(|name| name.starts_with("gfx1")).collect();
+    let program = rocm.build_for(&rdna, "kernels.hip", &["-mwavefrontsize64", "-DWAVE_SIZE=64"]);
+    passes_everywhere(rocm, &rdna, &program, scratch_folder().path(), &KERNELS);
+}
+
+pub fn runtime_features_work(rocm: Rocm) {
+    let folder = scratch_folder();
+    for id in [11, 22] {
+        let module =
+            rocm.build("module.hip", &["--genco", "-nogpuinc", "-nogpulib", &format!("-DID={id}")]);
+        symlink(module, folder.path().join(format!("module-{id}"))).unwrap();
+    }
+    let kernels =
+        ["greet", "scale_and_add", "weigh", "identify", "answer_host", "rotate_across_the_grid"];
+    passes_everywhere(
+        rocm,
+        rocm.targets(),
+        &rocm.build("runtime.hip", &[]),
+        folder.path(),
+        &kernels,
+    );
+}
+
+pub fn one_worker_thread_is_enough(rocm: Rocm) {
+    let cases = [
+        "device_printf",
+        "two_streams_with_events",
+        "kernel_waits_for_the_host",
+        "cooperative_grid_sync",
+    ];
+    let mut command = rocm.run(&["--threads", "1", "--require-dispatch"]);
+    Outcome::of(command.arg(rocm.build("runtime.hip", &[])).args(cases)).succeeds().prints(&cases);
+}
+
+pub fn the_gpu_comes_from_the_programs_code(rocm: Rocm) {
+    let best = if rocm == Rocm::Recent { "gfx942" } else { "gfx90a" };
+    for (targets, expected) in
+        [(rocm.targets(), best), (&["gfx1030"], "gfx1030"), (&["gfx90a:xnack+"], "xnack+")]
+    {
+        let program = rocm.build_for(targets, "name_gpu.hip", &[]);
+        Outcome::of(rocm.run(&["--require-dispatch"]).arg(program)).succeeds().prints(&[expected]);
+    }
+}
+
+/// A program with no code of its own, whose `main` is in a library with code for gfx1030.
+pub fn program_with_a_library(rocm: Rocm, folder: &Path) -> PathBuf {
+    let library = rocm.build_for(&["gfx1030"], "name_gpu.hip", &["-shared", "-fPIC"]);
+    symlink(library, folder.join("libname_gpu.so")).unwrap();
+    let flags = ["-L.", "-lname_gpu", "-Wl,-rpath,$ORIGIN", "-o", "program"];
+    Outcome::of(rocm.command("g++").args(flags).current_dir(folder)).succeeds();
+    folder.join("program")
+}
+
+pub fn the_gpu_comes_from_a_librarys_code(rocm: Rocm) {
+    let folder = scratch_folder();
+    let program = program_with_a_library(rocm, folder.path());
+    Outcome::of(rocm.run(&["--require-dispatch"]).arg(program)).succeeds().prints(&["gfx1030"]);
+}
+
+pub fn statistics_are_merged_over_child_processes(rocm: Rocm) {
+    let folder = scratch_folder();
+    let script = r#""$0" histogram & "$0" histogram recursion && wait $!"#;
+    let mut command = rocm.run(&["--gpu", "gfx90a", "--stats", "stats.json"]);
+    command.args(["sh", "-c", script]).arg(rocm.build("kernels.hip", &[])).current_dir(&folder);
+    Outcome::of(&mut command).succeeds();
+    let stats = read_stats(folder.path());
+    assert_eq!([dispatches_of(&stats, "histogram"), dispatches_of(&stats, "recursion")], [2, 1]);
+}

@@ -1,0 +1,157 @@
+//! `wavesmith run` as a wrapper of any program. These tests need no ROCm.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::support::{Outcome, wavesmith, wavesmith_path};
+
+fn shell(options: &[&str], script: &str) -> Command {
+    let mut command = wavesmith();
+    command.arg("run").args(options).args(["--", "sh", "-c", script]);
+    command
+}
+
+/// Starts a command, and waits for its first line.
+fn started(command: &mut Command) -> Child {
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+    child
+}
+
+fn is_empty(folder: &Path) -> bool {
+    fs::read_dir(folder).unwrap().next().is_none()
+}
+
+#[test]
+fn streams_and_exit_status_pass_through_with_nothing_added() {
+    let mut command = shell(&[], "cat; echo complaint >&2; exit 42");
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    child.stdin.take().unwrap().write_all(b"\xff\0input").unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert_eq!(
+        (&output.stdout[..], &output.stderr[..]),
+        (&b"\xff\0input"[..], &b"complaint\n"[..])
+    );
+    assert_eq!(output.status.code(), Some(42));
+}
+
+#[test]
+fn options_after_the_program_are_its_own() {
+    Outcome::of(wavesmith().args(["run", "echo", "--gpu", "--", "--help"]))
+        .succeeds()
+        .prints(&["--gpu -- --help"]);
+}
+
+#[test]
+fn death_by_a_signal_passes_through() {
+    for signal in [Signal::SEGV, Signal::TERM, Signal::PIPE, Signal::KILL] {
+        let outcome =
+            Outcome::of(&mut shell(&[], &format!("ulimit -c 0; kill -{} $$", signal.as_raw())));
+        assert_eq!(outcome.status.signal(), Some(signal.as_raw()), "{outcome}");
+    }
+}
+
+#[test]
+fn signals_reach_the_program() {
+    let mut child =
+        started(&mut shell(&[], "trap 'exit 9' TERM; echo ready; while :; do sleep 0.05; done"));
+    kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
+    assert_eq!(child.wait().unwrap().code(), Some(9));
+}
+
+#[test]
+fn no_file_or_process_is_left_behind() {
+    let folder = tempfile::tempdir().unwrap();
+    let temporary = folder.path().join("a long name with spaces ".repeat(8));
+    fs::create_dir(&temporary).unwrap();
+    Outcome::of(shell(&[], "test -c /dev/kfd && exec 3<>/dev/kfd").env("TMPDIR", &temporary))
+        .succeeds();
+    assert!(is_empty(&temporary));
+
+    let mut child = started(shell(&[], "echo ready; exec sleep 600").env("TMPDIR", &temporary));
+    assert!(!is_empty(&temporary));
+    child.kill().unwrap();
+    child.wait().unwrap();
+    // The pipe closes when the program has died too.
+    child.stdout.unwrap().read_to_end(&mut Vec::new()).unwrap();
+    let mut looks = (0..3000).inspect(|_| std::thread::sleep(std::time::Duration::from_millis(10)));
+    assert!(looks.any(|_| is_empty(&temporary)));
+}
+
+#[test]
+fn a_timeout_ends_the_programs_children_too() {
+    // Reading the output to its end would wait for any that survived.
+    let script = "(sleep 20; echo survived) & (setsid sh -c 'sleep 20; echo survived' &); sleep 20";
+    let outcome = Outcome::of(&mut shell(&["--timeout", "0.3"], script))
+        .exits_with(1)
+        .reports(&["timed out after 0.3 s"]);
+    assert_eq!(outcome.stdout, "");
+}
+
+#[test]
+fn the_topology_describes_the_chosen_gpus() {
+    let script = "cd /; ls /sys/class/kfd/kfd/topology/nodes; cat /sys/devices/virtual/kfd/kfd/topology/nodes/2/properties";
+    Outcome::of(&mut shell(&["--gpu", "GFX90A", "--gpus", "2"], script)).succeeds().prints(&[
+        "0\n1\n2\n",
+        "gfx_target_version 90010\n",
+        "wave_front_size 64\n",
+    ]);
+}
+
+#[test]
+fn the_users_own_preloads_come_first_and_any_install_path_works() {
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let copy = folder.path().join("wave smith:$LIB");
+    Outcome::of(Command::new("cp").arg(wavesmith_path()).arg(&copy)).succeeds();
+    let mut command = Command::new(copy);
+    command
+        .args(["run", "sh", "-c", "test -e /dev/kfd && echo $LD_PRELOAD"])
+        .env("LD_PRELOAD", "libm.so.6");
+    assert_eq!(Outcome::of(&mut command).succeeds().prints(&["libm.so.6:/"]).stderr, "");
+}
+
+#[test]
+fn an_unmodelled_ioctl_fails_and_is_named() {
+    let script = r#"open(my $kfd, "+<", "/dev/kfd") or die $!;
+        my $argument = "\0" x 64;
+        ioctl($kfd, 0x80084b01, $argument) or die $!;
+        print join(".", unpack("LL", $argument)), "\n";
+        ioctl($kfd, 0xc0384b22, $argument) or print "refused\n";
+        ioctl($kfd, 0x80084b01, 1 << 46) or print $! + 0, "\n";
+        if (fork() == 0) { ioctl($kfd, 0x80084b01, $argument) or print $! + 0, "\n" } else { wait }"#;
+    let (efault, enodev) = (14, 19);
+    Outcome::of(wavesmith().args(["run", "perl", "-e", script]))
+        .succeeds()
+        .prints(&[&format!("1.15\nrefused\n{efault}\n{enodev}\n")])
+        .reports(&["KFD ioctl 0x22 (CRIU_OP)", "not modelled"]);
+}
+
+#[test]
+fn what_cannot_work_is_refused_before_the_program_starts() {
+    Outcome::of(wavesmith().args(["run", "./absent"]))
+        .exits_with(1)
+        .reports(&["./absent", "No such file"]);
+    let unwritable = Outcome::of(&mut shell(&["--stats", "/absent/stats.json"], "echo started"));
+    assert_eq!(unwritable.exits_with(1).reports(&["/absent/stats.json"]).stdout, "");
+    Outcome::of(&mut shell(&["--gpu", "gfx9000"], "true"))
+        .exits_with(2)
+        .reports(&["gfx9000", "gfx942"]);
+}
+
+#[test]
+fn a_dispatch_can_be_required() {
+    Outcome::of(&mut shell(&["--require-dispatch"], "true"))
+        .exits_with(1)
+        .reports(&["dispatched no kernel"]);
+    Outcome::of(&mut shell(&["--require-dispatch"], "exit 5")).exits_with(5);
+}
