@@ -6,6 +6,10 @@ pub const LDS: u64 = 1 << 48;
 /// The first flat address of a lane's own scratch. The aperture spans 4 GiB.
 pub const SCRATCH: u64 = 2 << 48;
 
+/// The page of guest memory that holds the counters of the `ds_gws_*` instructions. Whoever grants
+/// a queue the global wave sync maps it.
+pub const GWS: u64 = 3 << 48;
+
 /// The buffer descriptor through which kernels before gfx942 and gfx11 reach scratch.
 ///
 /// Its base, 2^47, lies above every host address, so that word 1 tells it from all other

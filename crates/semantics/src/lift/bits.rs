@@ -68,6 +68,11 @@ impl<'a> Expr<'a> {
             .fold(bytes, |bits, (by, lower)| bits >> by & lower | (bits & lower) << by)
     }
 
+    /// The next state of the hardware's generator of random numbers.
+    pub(super) fn next_random(self) -> Expr<'a> {
+        self << 1 ^ self.sar(31) & 197
+    }
+
     /// The place of the lowest set bit, or -1.
     pub(super) fn first_one_from_low(self) -> Expr<'a> {
         self.differs(0).select(self.trailing_zeros(), u64::MAX)
@@ -89,6 +94,26 @@ pub fn pack_fields<'a>(width: u32, elements: impl IntoIterator<Item = Expr<'a>>)
     let placed = elements.into_iter().zip((0..).step_by(width as usize));
     let placed = placed.map(|(element, offset): (_, u64)| element.field(0, width) << offset);
     placed.reduce(|all, next| all | next).expect("there is an element")
+}
+
+/// Packs elements of `width` bits densely, across as many dwords as they fill.
+pub fn pack_dwords<'a>(width: u32, elements: &[Expr<'a>]) -> Vec<Expr<'a>> {
+    let mut dwords = vec![elements[0].like(0); (elements.len() * width as usize).div_ceil(32)];
+    for (element, start) in elements.iter().zip((0..).step_by(width as usize)) {
+        let (element, dword, offset) = (element.field(0, width), start as usize / 32, start % 32);
+        dwords[dword] = dwords[dword] | element << u64::from(offset);
+        if offset + width > 32 {
+            dwords[dword + 1] = element >> u64::from(32 - offset);
+        }
+    }
+    dwords
+}
+
+/// The inverse of [`pack_dwords`] for one element. The bits above it are unspecified.
+pub fn unpack<'a>(width: u32, index: u32, dword: impl Fn(usize) -> Expr<'a>) -> Expr<'a> {
+    let (first, offset) = ((index * width / 32) as usize, index * width % 32);
+    let low = dword(first) >> u64::from(offset);
+    if offset + width > 32 { low | dword(first + 1) << u64::from(32 - offset) } else { low }
 }
 
 /// `a + b + carry`, and whether that overflows.

@@ -1,7 +1,8 @@
 //! The fields of [`Mode`].
 //!
 //! Relative register addressing needs M0 at translation time. The upper dword then *pins* it: bit
-//! 63 is set, and bits 32 to 62 hold the low bits of M0.
+//! 63 is set, and bits 32 to 62 hold the low bits of M0. A wave that waits at a GWS barrier pins
+//! the barrier's phase in the same way.
 
 use wavesmith_isa::{Feature, Generation, Target};
 

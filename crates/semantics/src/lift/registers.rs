@@ -3,6 +3,7 @@
 use wavesmith_isa::{Encoding, Operand, Register, RegisterFile, Role, Special};
 
 use super::Lifter;
+use super::bits::pack_dwords;
 use crate::ir::{Expr, Type};
 use crate::{Cause, Reg, aperture};
 
@@ -101,6 +102,13 @@ impl<'a> Lifter<'a> {
     /// Writes an operand in the lanes that the instruction writes.
     pub fn write(&self, role: Role, first: usize, value: Expr<'a>) {
         self.write_lanes(role, first, value, || self.written_lanes());
+    }
+
+    /// Writes elements of `width` bits densely to the destination.
+    pub fn write_packed(&self, width: u32, elements: &[Expr<'a>]) {
+        for (dword, value) in pack_dwords(width, elements).into_iter().enumerate() {
+            self.write(Role::Vdst, dword, value);
+        }
     }
 
     /// Writes a condition as a bit per lane, which is zero for lanes that are not written.

@@ -10,6 +10,7 @@ mod format;
 mod operands;
 mod scaling;
 mod small;
+mod small_convert;
 mod value;
 
 pub use format::Format;
@@ -19,5 +20,7 @@ pub use value::Float;
 use super::Rule;
 
 pub fn find(name: &str) -> Option<Rule> {
-    [dot::find, small::find, convert::find, arithmetic::find].iter().find_map(|find| find(name))
+    [dot::find, small_convert::find, convert::find, arithmetic::find]
+        .iter()
+        .find_map(|find| find(name))
 }

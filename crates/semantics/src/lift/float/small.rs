@@ -4,8 +4,8 @@ use wavesmith_isa::Feature;
 
 use super::{Float, Format};
 use crate::ir::Expr;
+use crate::lift::Lifter;
 use crate::lift::bits::ones;
-use crate::lift::{Lifter, Rule};
 
 /// What a format does with its last codes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -18,6 +18,14 @@ enum Specials {
     Ieee,
     /// Negative zero is the only NaN, and the bias is one more (CDNA 3).
     Fnuz,
+}
+
+/// Which values beyond a format's range become its largest number.
+#[derive(Clone, Copy)]
+pub enum Saturates {
+    Never,
+    Finite,
+    Always,
 }
 
 /// A format that instructions only convert to and from.
@@ -98,7 +106,7 @@ impl Small {
         self,
         value: Expr<'a>,
         random: Option<Expr<'a>>,
-        saturates: bool,
+        saturates: Saturates,
     ) -> Expr<'a> {
         let value = Float::new(value, Format::F32);
         let dropped = 23 - self.fraction_bits;
@@ -129,12 +137,18 @@ impl Small {
         } else {
             number
         };
-        let overflows =
-            if saturates { value.is_infinite() } else { magnitude.gt_u(self.largest()) };
+        let overflows = match saturates {
+            Saturates::Never => magnitude.gt_u(self.largest()),
+            Saturates::Finite => value.is_infinite(),
+            Saturates::Always => value.bits.builder.bool(false),
+        };
         value.is_nan().select(nan, overflows.select(overflow, number))
     }
 }
 
-pub fn find(_name: &str) -> Option<Rule> {
-    None
+/// The f32 that a scale of eight exponent bits stands for.
+pub fn power_of_two(exponent: Expr<'_>) -> Expr<'_> {
+    // Both ends need the first bit of the fraction: 2^-127 is denormal, and the last code a NaN.
+    let bits = exponent << 23;
+    (exponent - 1).ge_u(254).select(bits | Format::F32.quiet(), bits)
 }

@@ -4,7 +4,7 @@ use half::{bf16, f16};
 use wavesmith_isa::{Generation, Role};
 
 use super::Location;
-use crate::ir::{Alu, Atomic, AtomicFn, ByAddress, Expr, FloatCond, Space};
+use crate::ir::{Alu, Atomic, Expr, FloatCond, Space};
 use crate::lift::Lifter;
 use crate::lift::float::Format;
 use crate::lift::name::Kind;
@@ -31,9 +31,12 @@ const FLUSH_OUTPUT: u64 = 2;
 
 macro_rules! function {
     ($function:expr) => {
-        Atomic::Apply(ByAddress(const { &($function as AtomicFn) }))
+        $crate::ir::Atomic::Apply($crate::ir::ByAddress(
+            const { &($function as $crate::ir::AtomicFn) },
+        ))
     };
 }
+pub(super) use function;
 
 impl Update {
     /// Parses both the spelling of LDS (`min_i64`) and that of memory (`smin_x2`).

@@ -7,6 +7,7 @@ mod action;
 mod atomic;
 mod buffer;
 mod flat;
+mod gws;
 mod lds;
 mod location;
 mod scalar;
@@ -25,7 +26,7 @@ pub fn find(name: &str) -> Option<Rule> {
     match space {
         "flat" | "global" | "scratch" | "cluster" => flat::find(space, rest),
         "buffer" => buffer::find(rest),
-        "ds" => lds::find(rest),
+        "ds" => gws::find(rest).or_else(|| lds::find(rest)),
         "s" => scalar::find(rest),
         _ => None,
     }

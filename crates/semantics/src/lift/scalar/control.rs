@@ -46,7 +46,7 @@ pub fn find(name: &str) -> Option<Rule> {
             let distance = l.integer(0, Integer { bits: 64, signed: true }, None);
             l.leave(Stop::Jump, distance.sign_extend() + l.span.end);
         },
-        "s_endpgm" | "s_endpgm_saved" | "s_endpgm_ordered_ps_done" => |l| l.pause(Stop::End),
+        "s_endpgm" | "s_endpgm_saved" | "s_endpgm_ordered_ps" => |l| l.pause(Stop::End),
         "s_sleep" | "s_sleep_var" | "s_monitor_sleep" => |l| l.pause(Stop::Yield),
         "s_barrier" => |l| l.pause(Stop::Barrier),
         // Arriving only at the wait delays the others, but cannot change what they compute.

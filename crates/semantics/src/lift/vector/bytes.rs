@@ -4,7 +4,7 @@ use wavesmith_isa::{Field, Half, Role};
 
 use super::integer::saturating_add;
 use crate::ir::Expr;
-use crate::lift::bits::pack_fields;
+use crate::lift::bits::{pack_fields, unpack};
 use crate::lift::name::Integer;
 use crate::lift::{Lifter, Rule, rule};
 
@@ -27,6 +27,9 @@ pub fn find(name: &str) -> Option<Rule> {
         "qsad_pk_u16_u8" => rule(|l| sliding_differences(l, false, Integer::U16)),
         "mqsad_pk_u16_u8" => rule(|l| sliding_differences(l, true, Integer::U16)),
         "mqsad_u32_u8" => rule(|l| sliding_differences(l, true, Integer::U32)),
+        "perm_pk16_b4_u4" => rule(|l| look_up(l, 4)),
+        "perm_pk16_b6_u4" => rule(|l| look_up(l, 6)),
+        "perm_pk16_b8_u4" => rule(|l| look_up(l, 8)),
         _ => dot_product(name),
     }
 }
@@ -91,9 +94,23 @@ fn sliding_differences(l: &Lifter<'_>, masked: bool, ty: Integer) {
         let at = index * ty.bits;
         accumulate(l, term, l.read(Role::Src2, at as usize / 32).field(at % 32, ty.bits), ty)
     });
-    for (dword, sums) in sums.chunks(32 / ty.bits as usize).enumerate() {
-        l.write(Role::Vdst, dword, pack_fields(ty.bits, sums.iter().copied()));
-    }
+    l.write_packed(ty.bits, &sums);
+}
+
+/// Sixteen nibbles index a table in the first two sources, of which the first is the upper part.
+fn look_up(l: &Lifter<'_>, width: u32) {
+    let dwords = |role| (0..l.dwords(role)).map(move |dword| l.read(role, dword));
+    let table: Vec<_> = dwords(Role::Src1).chain(dwords(Role::Src0)).collect();
+    let entry = |index: u32| {
+        let start = (unpack(4, index, |dword| l.read(Role::Src2, dword)) & 15) * u64::from(width);
+        let dword = |skipped: usize| {
+            let candidates = table.iter().skip(skipped).zip(0..);
+            candidates
+                .fold(l.constant(0), |found, (&it, at)| (start >> 5).equals(at).select(it, found))
+        };
+        (dword(0).pack(dword(1)) >> (start & 31)).low()
+    };
+    l.write_packed(width, &(0..16).map(entry).collect::<Vec<_>>());
 }
 
 /// Selectors 0 to 7 pick a byte, 8 to 11 the sign of a half, 12 zero, and the others all ones.

@@ -25,7 +25,7 @@ pub fn find(name: &str) -> Option<Rule> {
         "mad" | "mad_nc" if result.bits == 64 => {
             return rule(move |l| wide_multiply_add(l, source, result));
         }
-        "bitop3" => return rule(move |l| look_up_bits(l, result)),
+        "bitop2" | "bitop3" => return rule(move |l| look_up_bits(l, result)),
         _ => {}
     }
     let Some(body) = body(stem, source) else { return with_carry(stem) };
@@ -96,7 +96,7 @@ fn body(stem: &str, ty: Integer) -> Option<Body> {
         ("ffbl", ..) => |a| a.first_one_from_low(),
         ("ffbh", UNSIGNED, _) => |a| a.first_one_from_high(),
         ("ffbh", SIGNED, _) => |a| a.first_unlike_sign(),
-        ("prng", ..) => |a| a << 1 ^ a.sar(31) & 197,
+        ("prng", ..) => |a| a.next_random(),
         ("min", SIGNED, _) => |a, b| a.min_s(b),
         ("max", SIGNED, _) => |a, b| a.max_s(b),
         ("min3", SIGNED, _) => |a, b, c| a.min_s(b).min_s(c),

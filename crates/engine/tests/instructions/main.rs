@@ -1,0 +1,4 @@
+//! What instructions do, on single waves.
+
+mod random;
+mod rig;
