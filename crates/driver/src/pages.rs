@@ -12,7 +12,8 @@ use rustix::io::{Errno, Result};
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
 pub const PAGE: u64 = 4096;
-const HUGE_PAGE: u64 = 2 << 20;
+/// ROCm 5 takes the low 32 bits of its first doorbell's offset as the place within the page.
+const ALIGNMENT: u64 = 1 << 32;
 /// Offsets are never reused, so that a stale mapping cannot reach a later allocation.
 const FILE_SIZE: u64 = 1 << 62;
 
@@ -30,7 +31,7 @@ impl DeviceFile {
     pub fn new() -> Result<Self> {
         let file = fs::memfd_create("wavesmith-gpu", MemfdFlags::CLOEXEC)?;
         fs::ftruncate(&file, FILE_SIZE)?;
-        Ok(Self { identity: identity(file.as_fd())?, file, next_offset: HUGE_PAGE.into() })
+        Ok(Self { identity: identity(file.as_fd())?, file, next_offset: ALIGNMENT.into() })
     }
 
     /// A new descriptor for the program. Its file position, which survives `dup`, holds `label`.
@@ -59,7 +60,10 @@ impl DeviceFile {
             .filter(|&size| size < 1 << 46)
             .ok_or(Errno::NOMEM)?;
         let offset =
-            self.next_offset.fetch_add(size.next_multiple_of(HUGE_PAGE), Ordering::Relaxed);
+            self.next_offset.fetch_add(size.next_multiple_of(ALIGNMENT), Ordering::Relaxed);
+        if offset + size > FILE_SIZE {
+            return Err(Errno::NOMEM);
+        }
         let (access, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED);
         // SAFETY: the kernel picks an unused address.
         let address = unsafe {
