@@ -11,6 +11,7 @@ mod host;
 mod machine;
 mod queue;
 mod report;
+pub mod runtime;
 mod sdma;
 mod stats;
 mod workers;

@@ -51,7 +51,7 @@ pub struct Region {
 }
 
 impl Region {
-    fn part(&self, range: Range<u64>) -> Region {
+    pub(crate) fn part(&self, range: Range<u64>) -> Region {
         let host = self.span.host_address(range.start);
         let span = Span { start: range.start, len: range.end - range.start, host, ..self.span };
         Region { span, backing: self.backing.clone() }

@@ -96,6 +96,17 @@ impl AddressSpace {
         self.changed(!removed.is_empty());
     }
 
+    /// Forbids stores to whatever is mapped in a range.
+    pub fn make_read_only(&self, start: u64, len: u64) {
+        let (mut table, end) = (self.table_mut(), start.saturating_add(len));
+        for region in table.remove(start..end) {
+            let mut part = region.part(start.max(region.span.start)..end.min(region.span.end()));
+            part.span.writable = false;
+            table.insert(part);
+        }
+        self.changed(false);
+    }
+
     /// Says that instructions in this space may have been rewritten.
     pub fn code_changed(&self) {
         self.changed(true);

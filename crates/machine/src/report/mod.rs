@@ -85,6 +85,6 @@ impl<'a> Namer<'a> {
         let context = &self.dispatch.shape.context;
         let instruction =
             wavesmith_isa::decode(context.target, context.wave_size, bytes.get(..len)?);
-        Some(instruction.ok()?.mnemonic().to_owned())
+        Some(wavesmith_asm::print(&instruction.ok()?))
     }
 }

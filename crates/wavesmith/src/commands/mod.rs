@@ -1,5 +1,6 @@
 //! The subcommands, one file each.
 
+mod launch;
 mod run;
 
 use std::process::ExitCode;
@@ -8,6 +9,7 @@ use std::process::ExitCode;
 #[derive(clap::Subcommand)]
 pub enum Command {
     Run(run::Run),
+    Launch(launch::Launch),
 }
 
 impl Command {
@@ -15,6 +17,7 @@ impl Command {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Run(command) => command.execute(),
+            Self::Launch(command) => command.execute(),
         }
     }
 }

@@ -1,0 +1,241 @@
+//! A small stand-in for a GPU runtime, for running kernels with no ROCm.
+//!
+//! ```no_run
+//! use wavesmith_machine::runtime::{Config, Runtime, Value};
+//! use wavesmith_machine::{Device, Options};
+//! use wavesmith_object::CodeObject;
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let bytes = std::fs::read("fill.hsaco")?;
+//! let object = CodeObject::parse(&bytes)?;
+//! let mut runtime = Runtime::new(Device::for_target(object.target()), &Options::default())?;
+//! let module = runtime.load(&object)?;
+//! let out = runtime.allocate(4096)?;
+//! let config = Config::new([4, 1, 1], [256, 1, 1]);
+//! let launch = runtime.prepare(&module, "fill", &config, &[Value::pointer(out)])?;
+//! runtime.run(&launch, None)?;
+//! println!("{}", runtime.space().load_u32(out)?);
+//! # Ok(())
+//! # }
+//! ```
+
+mod arguments;
+mod module;
+mod stream;
+
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+use std::{io, mem};
+
+pub use arguments::{ArgumentError, Value};
+pub use module::{Config, Module};
+pub use stream::Stream;
+use wavesmith_isa::Target;
+use wavesmith_memory::{AccessError, AddressSpace};
+
+use crate::machine::lock;
+use crate::packet::{Command, Launch, Packet};
+use crate::{Device, DispatchStats, Fault, Host, Machine, Options, WaveReport, signal};
+
+const FIRST_ADDRESS: u64 = 1 << 40;
+const END_ADDRESS: u64 = 1 << 47;
+/// Allocations lie this far apart, so that no 32-bit index of dwords gets from one into another.
+const GAP: u64 = 16 << 30;
+const PAGE: u64 = 4096;
+
+/// Why a [`Runtime`] could not do as asked.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The machine refused.
+    #[error(transparent)]
+    Machine(#[from] crate::Error),
+    /// The code object is unusable.
+    #[error(transparent)]
+    Object(#[from] wavesmith_object::Error),
+    /// Guest memory is out of reach.
+    #[error(transparent)]
+    Access(#[from] AccessError),
+    /// There is no room for an allocation of this size.
+    #[error("cannot allocate {0} bytes: {1}")]
+    Memory(u64, io::Error),
+    /// The code is for another GPU.
+    #[error("code for {code} does not run on {device}")]
+    Target {
+        /// What the code is for.
+        code: Target,
+        /// What the device is.
+        device: Target,
+    },
+    /// The module has no kernel of this name.
+    #[error("there is no kernel {0:?}")]
+    NoKernel(String),
+    /// The launch does not suit the kernel.
+    #[error(transparent)]
+    Arguments(#[from] ArgumentError),
+    /// A stream has no room for another packet.
+    #[error("the queue is full")]
+    QueueFull,
+    /// A queue has stopped.
+    #[error(transparent)]
+    Fault(#[from] Fault),
+    /// The time is up.
+    #[error("timed out\n{0}")]
+    Timeout(WaveReport),
+}
+
+#[derive(Default)]
+struct Log {
+    fault: Option<Fault>,
+    dispatches: Vec<DispatchStats>,
+}
+
+#[derive(Default)]
+struct Listener {
+    log: Mutex<Log>,
+    news: Condvar,
+}
+
+impl Host for Listener {
+    fn signalled(&self, _value_address: u64) {
+        drop(lock(&self.log));
+        self.news.notify_all();
+    }
+
+    fn fault(&self, fault: &Fault) {
+        lock(&self.log).fault.get_or_insert_with(|| fault.clone());
+        self.news.notify_all();
+    }
+
+    fn dispatch_finished(&self, stats: DispatchStats) {
+        lock(&self.log).dispatches.push(stats);
+    }
+}
+
+/// One device with its memory, code and queues. Every allocation has its exact size, and nothing
+/// is mapped near it, so a stray access faults.
+pub struct Runtime {
+    machine: Machine,
+    device: Device,
+    listener: Arc<Listener>,
+    next_address: u64,
+    /// The stream and the signal of [`Runtime::run`].
+    own: Option<(Stream, u64)>,
+}
+
+impl Runtime {
+    /// A runtime whose machine has its own threads.
+    pub fn new(device: Device, options: &Options) -> Result<Self, Error> {
+        Self::with(device, |host| Machine::new(AddressSpace::default(), options, host))
+    }
+
+    /// A runtime whose machine moves only in [`Machine::step`] and [`wait`](Self::wait).
+    pub fn stepped(device: Device, options: &Options) -> Result<Self, Error> {
+        Self::with(device, |host| Machine::stepped(AddressSpace::default(), options, host))
+    }
+
+    fn with(
+        device: Device,
+        machine: impl FnOnce(Arc<dyn Host>) -> Result<Machine, crate::Error>,
+    ) -> Result<Self, Error> {
+        let listener = Arc::new(Listener::default());
+        let machine = machine(listener.clone())?;
+        Ok(Self { machine, device, listener, next_address: FIRST_ADDRESS, own: None })
+    }
+
+    /// The machine, to step it or to look at its waves.
+    pub fn machine(&self) -> &Machine {
+        &self.machine
+    }
+
+    /// Guest memory.
+    pub fn space(&self) -> &AddressSpace {
+        self.machine.space()
+    }
+
+    /// Maps zeroed memory, and returns its address.
+    pub fn allocate(&mut self, len: u64) -> Result<u64, Error> {
+        let address = self.next_address;
+        if len > END_ADDRESS.saturating_sub(address) {
+            return Err(Error::Memory(len, io::ErrorKind::OutOfMemory.into()));
+        }
+        let memory = self.space().allocate(address, len, true);
+        memory.map_err(|error| Error::Memory(len, error))?.prefer_huge_pages();
+        self.next_address = (address + len).next_multiple_of(GAP) + GAP;
+        Ok(address)
+    }
+
+    /// Maps a copy of `bytes`, and returns its address.
+    pub fn upload(&mut self, bytes: &[u8]) -> Result<u64, Error> {
+        let address = self.allocate(bytes.len() as u64)?;
+        self.space().write(address, bytes)?;
+        Ok(address)
+    }
+
+    /// Makes a signal with this value.
+    pub fn create_signal(&mut self, value: i64) -> Result<u64, Error> {
+        let signal = self.allocate(signal::SIZE)?;
+        self.space().store_u64(signal + signal::VALUE, value as u64)?;
+        Ok(signal)
+    }
+
+    /// Makes an AQL queue.
+    pub fn create_stream(&mut self) -> Result<Stream, Error> {
+        let address = self.allocate(Stream::BYTES)?;
+        Stream::new(&self.machine, &self.device, address)
+    }
+
+    /// The stream that [`run`](Self::run) uses, and its completion signal.
+    fn own_stream(&mut self) -> Result<(Stream, u64), Error> {
+        let own = match self.own {
+            Some(own) => own,
+            None => (self.create_stream()?, self.create_signal(0)?),
+        };
+        Ok(*self.own.insert(own))
+    }
+
+    /// Runs a kernel to its end, or until `deadline`.
+    pub fn run(&mut self, launch: &Launch, deadline: Option<Instant>) -> Result<(), Error> {
+        let (stream, completion) = self.own_stream()?;
+        self.space().fetch_add_u64(completion + signal::VALUE, 1)?;
+        stream
+            .submit(&self.machine, &Packet { command: Command::Dispatch(*launch), completion })?;
+        self.wait(completion, deadline)
+    }
+
+    /// Waits until a packet brings `signal` to 0, any queue faults, or `deadline` passes.
+    pub fn wait(&self, signal: u64, deadline: Option<Instant>) -> Result<(), Error> {
+        loop {
+            let log = lock(&self.listener.log);
+            let left =
+                deadline.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()));
+            if let Some(fault) = &log.fault {
+                return Err(fault.clone().into());
+            } else if left.is_zero() {
+                drop(log);
+                return Err(Error::Timeout(self.machine.waves()));
+            } else if self.space().load_u64(signal.wrapping_add(signal::VALUE))? == 0 {
+                return Ok(());
+            } else if self.machine.shared.threads == 0 {
+                drop(log);
+                self.machine.step();
+            } else {
+                drop(
+                    self.listener
+                        .news
+                        .wait_timeout(log, left)
+                        .unwrap_or_else(PoisonError::into_inner),
+                );
+            }
+        }
+    }
+
+    /// The first fault of any queue.
+    pub fn fault(&self) -> Option<Fault> {
+        lock(&self.listener.log).fault.clone()
+    }
+
+    /// The dispatches that have finished since the last call, with [`Options::statistics`].
+    pub fn take_statistics(&self) -> Vec<DispatchStats> {
+        mem::take(&mut lock(&self.listener.log).dispatches)
+    }
+}

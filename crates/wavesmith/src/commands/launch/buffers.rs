@@ -1,0 +1,182 @@
+//! The buffers of a launch, and the files that they come from and go to.
+
+use std::io::{BufWriter, Read, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use npyz::{DType, NpyHeader, Order, WriteOptions, WriterBuilder};
+use wavesmith_machine::runtime::{Runtime, Value};
+
+use super::kernarg::Kernarg;
+use crate::output::OutputFile;
+
+const MAX_STRUCT_DEPTH: usize = 16;
+const COPY_BYTES: usize = 1 << 20;
+
+/// What a `.npy` header says.
+struct ArrayType {
+    element: DType,
+    shape: Vec<u64>,
+}
+
+impl ArrayType {
+    fn plain(element: &str, shape: Vec<u64>) -> Self {
+        Self { element: DType::Plain(element.parse().expect("a NumPy type")), shape }
+    }
+
+    fn bytes(&self) -> Result<u64> {
+        let element = self.element.num_bytes().filter(|_| !self.element.uses_pickled_array());
+        let element = element.context("its elements are Python objects")? as u64;
+        let bytes = self.shape.iter().try_fold(element, |bytes, &size| bytes.checked_mul(size));
+        bytes.context("its size overflows 64 bits")
+    }
+}
+
+fn is_npy(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy"))
+}
+
+/// Reads a `.npy` header, and leaves `bytes` as the data.
+fn read_header(bytes: &mut &[u8]) -> Result<ArrayType> {
+    let header = NpyHeader::from_reader(bytes.by_ref()).context("not a .npy file")?;
+    let array = ArrayType { element: header.dtype(), shape: header.shape().into() };
+    ensure!(
+        !array.element.descr().contains("'>"),
+        "it is big-endian; save `a.astype(a.dtype.newbyteorder('<'))` instead"
+    );
+    ensure!(
+        header.order() == Order::C || array.shape.iter().filter(|&&size| size > 1).count() < 2,
+        "it is in Fortran order; save `numpy.ascontiguousarray(a)`, or `a.T` for column-major data"
+    );
+    let (stated, found) = (array.bytes()?, bytes.len() as u64);
+    ensure!(stated == found, "its header promises {stated} bytes of data, but it has {found}");
+    Ok(array)
+}
+
+struct Buffer {
+    /// Which argument it is, or is in.
+    position: usize,
+    name: String,
+    address: u64,
+    len: u64,
+    array: ArrayType,
+    output: Option<OutputFile>,
+}
+
+#[derive(Default)]
+pub struct Buffers(Vec<Buffer>);
+
+impl Buffers {
+    /// Makes the buffers that `words` name, and returns them with the kernel's arguments.
+    pub fn create(runtime: &mut Runtime, words: &[Kernarg]) -> Result<(Self, Vec<Value>)> {
+        let mut buffers = Self::default();
+        let (mut values, mut enclosing) = (Vec::new(), Vec::<Vec<Value>>::new());
+        for word in words {
+            let position = enclosing.first().unwrap_or(&values).len() + 1;
+            let value = match word {
+                Kernarg::Value(value) => value.clone(),
+                Kernarg::OpenStruct => {
+                    ensure!(
+                        enclosing.len() < MAX_STRUCT_DEPTH,
+                        "structures nest at most {MAX_STRUCT_DEPTH} deep"
+                    );
+                    enclosing.push(std::mem::take(&mut values));
+                    continue;
+                }
+                Kernarg::CloseStruct => {
+                    let outer = enclosing.pop().context("a `]` has no `[`")?;
+                    Value::Struct(std::mem::replace(&mut values, outer))
+                }
+                Kernarg::In { from, to } => {
+                    let loaded = load(runtime, from).with_context(|| from.display().to_string())?;
+                    buffers.add(position, from, loaded, to.as_deref())?
+                }
+                Kernarg::Out { to, element, shape } => {
+                    let array = ArrayType::plain(element.npy, shape.clone());
+                    let len = array.bytes().with_context(|| to.display().to_string())?;
+                    let address =
+                        runtime.allocate(len).with_context(|| to.display().to_string())?;
+                    buffers.add(position, to, (address, array), Some(to))?
+                }
+            };
+            values.push(value);
+        }
+        ensure!(enclosing.is_empty(), "a `[` has no `]`");
+        Ok((buffers, values))
+    }
+
+    fn add(
+        &mut self,
+        position: usize,
+        name: &Path,
+        (address, array): (u64, ArrayType),
+        to: Option<&Path>,
+    ) -> Result<Value> {
+        let output = to.map(OutputFile::create).transpose()?;
+        if let Some(output) = &output
+            && self
+                .0
+                .iter()
+                .filter_map(|buffer| buffer.output.as_ref())
+                .any(|o| o.replaces_same(output))
+        {
+            bail!("two buffers would be saved as {}", output.path().display());
+        }
+        let name = name.display().to_string();
+        self.0.push(Buffer { position, name, address, len: array.bytes()?, array, output });
+        Ok(Value::pointer(address))
+    }
+
+    /// Says where a bad address lies, if it is near a buffer.
+    pub fn locate(&self, address: u64) -> Option<String> {
+        const NEAR: u64 = 8 << 30;
+        let buffer = self.0.iter().min_by_key(|buffer| buffer.address.abs_diff(address))?;
+        let Buffer { position, name, len, .. } = buffer;
+        let offset = address.wrapping_sub(buffer.address) as i64;
+        (offset.unsigned_abs() < NEAR + len).then(|| {
+            format!("the address is at offset {offset} of argument {position} ({name}), which has {len} bytes")
+        })
+    }
+
+    /// Writes the output files. None is replaced until all are written.
+    pub fn save(self, runtime: &Runtime) -> Result<()> {
+        let mut written = Vec::new();
+        for mut buffer in self.0 {
+            let Some(mut output) = buffer.output.take() else { continue };
+            let path = output.path().to_owned();
+            buffer
+                .write(runtime, &mut output, is_npy(&path))
+                .with_context(|| path.display().to_string())?;
+            written.push(output);
+        }
+        written.into_iter().try_for_each(OutputFile::commit)
+    }
+}
+
+fn load(runtime: &mut Runtime, path: &Path) -> Result<(u64, ArrayType)> {
+    let file = wavesmith_object::map_file(path)?;
+    let mut bytes = &*file;
+    let array = if is_npy(path) {
+        read_header(&mut bytes)?
+    } else {
+        ArrayType::plain("|u1", vec![bytes.len() as u64])
+    };
+    Ok((runtime.upload(bytes)?, array))
+}
+
+impl Buffer {
+    fn write(&self, runtime: &Runtime, file: impl Write, with_header: bool) -> Result<()> {
+        let mut file = BufWriter::new(file);
+        if with_header {
+            let header = WriteOptions::new_header_only().dtype(self.array.element.clone());
+            header.shape(&self.array.shape).writer(&mut file).write_header_only()?;
+        }
+        let mut piece = vec![0; COPY_BYTES];
+        for offset in (0..self.len).step_by(COPY_BYTES) {
+            let piece = &mut piece[..COPY_BYTES.min((self.len - offset) as usize)];
+            runtime.space().read(self.address + offset, piece)?;
+            file.write_all(piece)?;
+        }
+        Ok(file.flush()?)
+    }
+}

@@ -1,0 +1,123 @@
+//! `wavesmith launch`.
+
+mod buffers;
+mod code;
+mod kernarg;
+
+use std::num::{NonZeroU16, NonZeroU32};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::str::FromStr;
+use std::time::Instant;
+
+use anyhow::{Context, Result, anyhow};
+use buffers::Buffers;
+use kernarg::Kernarg;
+use wavesmith_machine::runtime::{Config, Error, Runtime};
+use wavesmith_machine::{Device, Options, Stats};
+use wavesmith_object::{CodeObject, demangle, map_file};
+
+use crate::exec::ExecOptions;
+
+const KERNARG_HELP: &str = "\
+Kernel arguments:
+  u32:7  i32:-1  f32:1.5 ...   a value: u8 to u64, i8 to i64, f16, bf16, f32 or f64
+  in:A.npy                     a buffer, from a .npy file or else from raw bytes
+  out:C.npy:f32:1024x1024      a zeroed buffer, saved afterwards
+  inout:FROM.npy:TO.npy        a buffer that is loaded and saved
+  [ in:A.npy u32:7 ]           a structure, laid out as in C
+  bytes:0a0b0c                 any other value
+  lds:1024                     LDS, for an OpenCL `local` pointer";
+
+/// Run one kernel on data from files, with no ROCm
+#[derive(clap::Args)]
+#[command(after_help = KERNARG_HELP)]
+pub struct Launch {
+    /// A code object, an offload bundle, or a program or library that holds GPU code
+    file: PathBuf,
+
+    /// The kernel's symbol, or its name in the source
+    kernel: String,
+
+    /// The kernel's arguments, without the hidden ones
+    #[arg(value_name = "KERNARG")]
+    arguments: Vec<Kernarg>,
+
+    /// Workgroups in the grid
+    #[arg(long, value_name = "X[,Y,Z]", value_parser = parse_size::<NonZeroU32>)]
+    grid: [NonZeroU32; 3],
+
+    /// Work-items in a workgroup
+    #[arg(long, value_name = "X[,Y,Z]", value_parser = parse_size::<NonZeroU16>)]
+    block: [NonZeroU16; 3],
+
+    /// Dynamic LDS for each workgroup
+    #[arg(long, value_name = "BYTES", default_value_t)]
+    lds: u32,
+
+    /// Launch this many times, on the same buffers
+    #[arg(long, value_name = "N", default_value = "1")]
+    repeat: NonZeroU32,
+
+    /// A target, product or family [default: from FILE]
+    #[arg(long)]
+    gpu: Option<Device>,
+
+    #[command(flatten)]
+    exec: ExecOptions,
+}
+
+fn parse_size<T: FromStr<Err: ToString>>(text: &str) -> Result<[T; 3], String> {
+    let mut parts = text.split([',', 'x', 'X']);
+    let mut next =
+        || parts.next().unwrap_or("1").trim().parse().map_err(|error: T::Err| error.to_string());
+    let size = [next()?, next()?, next()?];
+    parts.next().map_or(Ok(size), |_| Err("there are at most three dimensions".into()))
+}
+
+impl Launch {
+    pub fn execute(self) -> Result<ExitCode> {
+        self.exec.check()?;
+        let deadline = self.exec.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        let in_file = || self.file.display().to_string();
+        let file = map_file(&self.file).with_context(in_file)?;
+        let code = code::find(&file, &self.kernel, self.gpu.clone()).with_context(in_file)?;
+
+        let (threads, engine) = (self.exec.threads, self.exec.engine);
+        let options = Options {
+            threads,
+            engine,
+            statistics: self.exec.stats.is_some(),
+            ..Options::default()
+        };
+        let mut runtime = Runtime::new(code.device, &options)?;
+        let module = runtime.load(&CodeObject::parse(&code.object)?).with_context(in_file)?;
+        let (buffers, values) = Buffers::create(&mut runtime, &self.arguments)?;
+        let (grid, block) = (self.grid.map(u32::from), self.block.map(u16::from));
+        let config = Config { grid, block, dynamic_lds_bytes: self.lds };
+        let launch = runtime
+            .prepare(&module, &code.kernel, &config, &values)
+            .with_context(|| format!("cannot launch {}", demangle(&code.kernel).escape_debug()))?;
+
+        for _ in 0..self.repeat.get() {
+            runtime.run(&launch, deadline).map_err(|error| self.explain(error, &buffers))?;
+        }
+        buffers.save(&runtime)?;
+        let engine = runtime.machine().engine().to_string();
+        self.exec.write_stats(&Stats { engine, dispatches: runtime.take_statistics() })?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn explain(&self, error: Error, buffers: &Buffers) -> anyhow::Error {
+        match (&error, self.exec.timeout) {
+            (Error::Timeout(waves), Some(timeout)) => {
+                anyhow!("timed out after {} s\n{waves}", timeout.as_secs_f64())
+            }
+            (Error::Fault(fault), _) => match fault.address().and_then(|at| buffers.locate(at)) {
+                Some(place) => anyhow!("{fault}\n  {place}"),
+                None => error.into(),
+            },
+            _ => error.into(),
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Output files that appear whole or not at all.
+
+use std::fs::{File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use tempfile::NamedTempFile;
+
+enum Sink {
+    /// Takes the target's place at the end.
+    Draft(NamedTempFile),
+    /// A device or a pipe, which cannot be replaced.
+    Direct(File),
+}
+
+/// A file to write. Nothing is left on disk before the first write, or without a commit.
+pub struct OutputFile {
+    path: PathBuf,
+    /// The regular file that `path` leads to, or `None` for a device or a pipe.
+    target: Option<PathBuf>,
+    sink: Option<Sink>,
+}
+
+fn resolve(path: &Path) -> io::Result<Option<PathBuf>> {
+    match path.metadata() {
+        Ok(existing) if existing.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
+        Ok(existing) => existing.is_file().then(|| path.canonicalize()).transpose(),
+        Err(error) => match (Path::new(".").join(path).parent(), path.file_name()) {
+            (Some(folder), Some(name)) => Ok(Some(folder.canonicalize()?.join(name))),
+            _ => Err(error),
+        },
+    }
+}
+
+fn draft(target: &Path) -> io::Result<NamedTempFile> {
+    let folder = target.parent().unwrap_or(target);
+    // The umask narrows this, as for any new file.
+    let draft =
+        tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    if let Ok(existing) = target.metadata() {
+        draft.as_file().set_permissions(existing.permissions())?;
+    }
+    Ok(draft)
+}
+
+impl OutputFile {
+    /// Checks now, before any long work, that `path` can be written.
+    pub fn create(path: &Path) -> Result<Self> {
+        let check = || {
+            let target = resolve(path)?;
+            target.as_deref().map(draft).transpose().map(|_| target)
+        };
+        let target = check().with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(Self { path: path.into(), target, sink: None })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Whether committing both would lose one.
+    pub fn replaces_same(&self, other: &Self) -> bool {
+        self.target.is_some() && self.target == other.target
+    }
+
+    fn open(&mut self) -> io::Result<&mut File> {
+        let sink = match (self.sink.take(), &self.target) {
+            (Some(sink), _) => sink,
+            (None, Some(target)) => Sink::Draft(draft(target)?),
+            (None, None) => Sink::Direct(File::options().append(true).open(&self.path)?),
+        };
+        Ok(match self.sink.insert(sink) {
+            Sink::Draft(draft) => draft.as_file_mut(),
+            Sink::Direct(file) => file,
+        })
+    }
+
+    /// Puts what was written in place.
+    pub fn commit(mut self) -> Result<()> {
+        let context = format!("cannot write {}", self.path.display());
+        self.open().context(context.clone())?;
+        if let (Some(Sink::Draft(draft)), Some(target)) = (self.sink, self.target) {
+            draft.persist(target).context(context)?;
+        }
+        Ok(())
+    }
+}
+
+impl Write for OutputFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.open()?.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.open()?.flush()
+    }
+}

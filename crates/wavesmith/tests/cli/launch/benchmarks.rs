@@ -1,0 +1,57 @@
+//! The benchmark kernels give their checksums on every engine.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::{Folder, TARGETS};
+use crate::support::engines;
+
+/// The input streams that `bench/peers/generate.c` describes.
+fn stream(name: &str, count: u32) -> Vec<u8> {
+    let seed: u32 = name[1..].parse().unwrap();
+    let mix = |u: u32| u.wrapping_mul(2654435761) ^ u.wrapping_mul(2654435761) >> 15;
+    let as_float = |u: u32| ((u >> 8) as f32 / (1 << 24) as f32).to_bits();
+    let words = (0..count).map(|i| mix(mix(i + (seed << 24))));
+    words.flat_map(|u| if name.starts_with('F') { as_float(u) } else { u }.to_le_bytes()).collect()
+}
+
+fn check(kernel: &str) {
+    let bench = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../bench");
+    let table: Value =
+        serde_json::from_slice(&std::fs::read(bench.join("kernels.json")).unwrap()).unwrap();
+    let (case, folder) = (&table[kernel]["small"], Folder::new());
+    let text = |value: &Value| value.as_str().unwrap().to_owned();
+    let argument = |word: String| match word.split(':').collect::<Vec<_>>()[..] {
+        [kind @ ("in" | "inout"), name, count] => {
+            folder.write(name, stream(name, count.parse().unwrap()));
+            format!("{kind}:{name}{}", if kind == "inout" { ":out" } else { "" })
+        }
+        ["out", count] => format!("out:out:u32:{count}"),
+        _ => word,
+    };
+    let arguments: Vec<_> =
+        case["arguments"].as_array().unwrap().iter().map(text).map(argument).collect();
+    let (grid, block) = (text(&case["grid"]), text(&table[kernel]["block"]));
+    let line = format!("k.hsaco {kernel} --grid {grid} --block {block} {}", arguments.join(" "));
+    for target in TARGETS.into_iter().chain(["gfx90a", "gfx1030", "gfx1100 -mwavefrontsize64"]) {
+        folder.compile(&bench.join(format!("kernels/{kernel}.cl")), target);
+        for engine in engines() {
+            folder.launch(&format!("{line} --engine {engine} --threads 2")).succeeds();
+            let crc = format!("{:08x}", crc32fast::hash(&folder.read("out")));
+            assert_eq!(crc, text(&case["crc"]), "{kernel} for {target} on {engine}");
+            std::fs::remove_file(folder.path("out")).unwrap();
+        }
+    }
+}
+
+macro_rules! checks {
+    ($($kernel:ident)*) => {$(
+        #[test]
+        fn $kernel() {
+            check(stringify!($kernel));
+        }
+    )*};
+}
+
+checks!(saxpy fma_chain mandelbrot sgemm histogram int_hash);
