@@ -248,16 +248,19 @@ impl<'a> Source<'a> {
         let has_both = self.has("GFX10Insts") && !self.has("GFX1250Insts");
         // With no space after the mnemonic, the printer of the first operand supplies a suffix.
         let is_plain = !self.is(Flag::Dpp) && !self.is(Flag::Sdwa);
-        let is_single = is_plain && self.record.is("IsSingle") || self.is(Flag::Export);
+        let is_single = is_plain && self.record.is("IsSingle") || !self.operation.starts_with("v_");
         let gets_suffix = after_mnemonic.starts_with('$') && !is_single && self.half.is_empty();
         let stores = self.record.is("mayStore")
             && (!self.record.is("mayLoad") || self.operation.contains("store"));
         let is_memory = self.has_operand("cpol") || self.is(Flag::Ds);
+        // A store has no status to return.
+        let is_unparsable = self.record["AsmVariantName"].text() == "NonParsable"
+            || stores && after_mnemonic.ends_with(" tfe");
         let traits = [
             ("SHOWS_SUFFIX", spells_suffix || gets_suffix),
             ("WAVE32_ONLY", has_both && !wave64),
             ("WAVE64_ONLY", has_both && !wave32),
-            ("DECODE_ONLY", self.record["AsmVariantName"].text() == "NonParsable"),
+            ("DECODE_ONLY", is_unparsable),
             ("ASSEMBLE_ONLY", self.record.is("isAsmParserOnly")),
             ("DUAL_X", self.half == "X"),
             ("DUAL_Y", self.half == "Y"),

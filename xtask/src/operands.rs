@@ -37,7 +37,7 @@ impl Source<'_> {
             "VGPR" | "VReg" => ["VGPR"].into(),
             "VRegOrLds" => ["VGPR", "LDS_DIRECT"].into(),
             "AGPR" | "AReg" => ["AGPR"].into(),
-            "AV" if name.contains("LdSt") && !self.has("GFX90AInsts") => ["VGPR"].into(),
+
             "AV" => ["VGPR", "AGPR"].into(),
             "SReg" if bits == 96 => ["SGPR"].into(),
             "SReg" if bits > 64 => ["SGPR", "NULL"].into(),
@@ -146,7 +146,13 @@ impl Source<'_> {
         if role != "Src0" || is_reversed || !self.half.is_empty() || self.is(Flag::Sdwa) {
             takes.remove("LDS_DIRECT");
         }
+        let is_memory = self.has_operand("cpol") || self.is(Flag::Ds);
         let only: &[_] = match (self.operation.as_str(), role) {
+            (_, "Vdst" | "Data0" | "Data1")
+                if is_memory && !self.has("GFX90AInsts") && !self.is(Flag::Smem) =>
+            {
+                &["VGPR", "UNALIGNED"]
+            }
             (_, "Src1") if self.is(Flag::Dpp) && !self.has("DPPSrc1SGPR") => &["VGPR"],
             (_, "Src2") if self.is(Flag::Mai) && self.has("MFMAInlineLiteralBug") => &["AGPR"],
             ("v_accvgpr_write_b32", "Src0") if !self.has("GFX90AInsts") => &["VGPR", "INLINE"],
@@ -204,6 +210,9 @@ impl Source<'_> {
             false => self.role(plain_name, is_output, is_scalar)?,
         };
         self.restrict(&mut takes, role, record);
+        if takes.is_subset(&["UNALIGNED"].into()) {
+            return Ok(Slot::impossible());
+        }
         if role == "Vaddr" && self.is_image() && !self.has("GFX10Insts") {
             takes.insert("ANY_WIDTH");
         }

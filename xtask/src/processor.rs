@@ -8,7 +8,7 @@ use crate::records::{Init, Record, Records};
 const NAMESPACES: &[(&str, &str)] = &[
     ("GFX10_B", "GFX10_BEncoding"),
     ("GFX950", "GFX950Insts"),
-    ("GFX9_DL", "FmaMixInsts"),
+    ("GFX9_DL", "GFX9"),
     ("GFX940", "GFX940Insts"),
     ("GFX90A", "GFX90AInsts"),
     ("GFX8", "GFX9"),
@@ -64,6 +64,10 @@ impl<'a> Processor<'a> {
     /// Where the disassembler ranks `record`'s table, if it consults it at all.
     pub fn namespace_rank(&self, record: &Record) -> Option<usize> {
         let namespace = record["DecoderNamespace"].text();
+        // These take over the opcodes of `v_mad_mix*`.
+        if namespace == "GFX9_DL" && !self.has("FmaMixInsts") {
+            return None;
+        }
         NAMESPACES.iter().position(|&(name, feature)| name == namespace && self.has(feature))
     }
 

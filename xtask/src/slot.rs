@@ -26,6 +26,11 @@ impl Slot {
         Self::new("Off", "Absent", "Off")
     }
 
+    /// An operand that nothing on the processor can fill, which rules its record out.
+    pub fn impossible() -> Self {
+        Self::new("Impossible", "Absent", "Off")
+    }
+
     fn new(name: &'static str, kind: &str, syntax: &str) -> Self {
         let slot = Self { name, properties: BTreeMap::new() };
         slot.with("kind", kind).with("syntax", syntax)

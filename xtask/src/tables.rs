@@ -11,6 +11,7 @@ use crate::layout::Layout;
 use crate::names;
 use crate::processor::Processor;
 use crate::records::{Record, Records};
+use crate::slot::Slot;
 
 const CREDIT: &str = "\
 # Made by xtask; do not edit. docs/instruction-tables.md describes the columns.
@@ -169,16 +170,17 @@ fn select<'a>(records: &'a Records, processor: &Processor) -> Vec<(&'a str, &'a 
         .collect();
     // LLVM repeats instructions for its own ends: with whole registers for 16-bit operands, with
     // VCC spelled for each wave size, and for each width of operand.
-    let is_repeat = |record: &Record| {
-        record.is("isAsmParserOnly")
+    let is_repeat = |&(name, record): &(&str, &Record)| {
+        name.contains("fake16")
+            || record.is("isAsmParserOnly")
             || record["Predicates"].texts().any(|p| p == "UseFakeTrue16Insts")
     };
     let key = |record: &'a Record| (names::mnemonic(record), record["AsmVariantName"].text());
     let originals: BTreeSet<_> =
-        selected.iter().filter(|s| !is_repeat(s.1)).map(|s| key(s.1)).collect();
+        selected.iter().filter(|s| !is_repeat(s)).map(|s| key(s.1)).collect();
     let true16: BTreeSet<_> = originals.iter().map(|key| key.0).collect();
-    selected.retain(|(_, record)| {
-        !is_repeat(record)
+    selected.retain(|&(name, record)| {
+        !is_repeat(&(name, record))
             || !originals.contains(&key(record))
                 && !(record.is("isAsmParserOnly") && true16.contains(key(record).0))
     });
@@ -230,6 +232,7 @@ fn rows(records: &Records, profiles: &Profiles, processor: &Processor) -> Result
             rows.push(source.into_row().with_context(|| format!("{name} on {}", processor.name))?);
         }
     }
+    rows.retain(|row| !row.form.slots.contains(&Slot::impossible()));
     Ok(resolve_overlaps(rows))
 }
 
@@ -238,11 +241,10 @@ fn rows(records: &Records, profiles: &Profiles, processor: &Processor) -> Result
 fn resolve_overlaps(rows: Vec<Row>) -> BTreeSet<Row> {
     let mut merged: Vec<Row> = Vec::new();
     let mut by_meaning = HashMap::new();
-    for mut row in rows {
+    for row in rows {
         // A half of VOPD comes once for each partner, and gfx12 has each buffer instruction once
         // more to ignore the format bits. What identifies them is what their records agree on.
         let is_repeat = row.form.encoding == "Vopd" || row.form.encoding == "Mubuf";
-        let is_canonical = !(is_repeat && row.form.traits.remove("DECODE_ONLY"));
         let key = (row.mnemonic.clone(), row.form.dwords, row.form.slots.clone());
         match by_meaning.get(&key).filter(|_| is_repeat) {
             Some(&index) => {
@@ -251,8 +253,8 @@ fn resolve_overlaps(rows: Vec<Row>) -> BTreeSet<Row> {
                 known.form.reads.retain(|register| row.form.reads.contains(register));
                 if row.form.encoding == "Vopd" {
                     known.bits &= known.form.mask;
-                } else if is_canonical {
-                    known.bits = row.bits;
+                } else if !row.form.traits.contains("DECODE_ONLY") {
+                    (known.bits, known.form.traits) = (row.bits, row.form.traits);
                 }
             }
             None => {

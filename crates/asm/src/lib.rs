@@ -1,8 +1,12 @@
-//! AMD GPU assembly text.
+//! AMD GPU assembly text, in LLVM's syntax.
 
-use wavesmith_isa::Instruction;
+mod cursor;
+mod expression;
+mod parse;
+mod print;
+mod symbols;
+mod syntax;
+mod text;
 
-/// The instruction in LLVM's spelling.
-pub fn print(instruction: &Instruction) -> String {
-    instruction.mnemonic().to_owned()
-}
+pub use parse::{ParseError, Parser};
+pub use print::print;

@@ -278,13 +278,9 @@ impl Instruction {
         let offset = Kind::Field(Field::Offset);
         match self.encoding() {
             Encoding::Mubuf | Encoding::Mtbuf => {
-                let stores_status = self.template.is(Traits::STORE) && self.flag(Field::Tfe);
-                require(!stores_status, Kind::Field(Field::Tfe), "tfe means nothing on a store")?;
                 let is_signed = self.target.generation() >= Generation::Gfx12;
                 require(
-                    !is_signed
-                        || self.field(Field::Offset) >= Some(0)
-                        || self.field(Field::Offset).is_none(),
+                    !is_signed || self.field(Field::Offset).unwrap_or(0) >= 0,
                     offset,
                     "a buffer offset cannot be negative",
                 )

@@ -1,0 +1,221 @@
+//! From the text of one instruction to its bits.
+//!
+//! The arguments are read once, and then tried on each form of the mnemonic in turn.
+
+mod arguments;
+mod catalogue;
+mod fit;
+
+use rustc_hash::FxHashMap;
+use wavesmith_isa::{Encoding, Instruction, Target, Traits, WaveSize};
+
+use self::arguments::Arguments;
+use self::catalogue::Mnemonic;
+use self::fit::{Misfit, Reason};
+use crate::cursor::{Cursor, Parsed, fault};
+use crate::expression::{Reader, Specifier};
+use crate::symbols::{Expr, Symbols};
+
+/// The part of an instruction that waits for a value.
+#[derive(Clone, Copy, Debug)]
+pub enum Hole {
+    /// The distance of a branch.
+    Branch,
+    /// Any other 16-bit immediate.
+    Immediate,
+    Literal {
+        offset: u8,
+        bytes: u8,
+    },
+}
+
+/// An expression in an instruction that has no value until the whole file is read.
+#[derive(Clone, Copy, Debug)]
+pub struct Deferred {
+    pub expr: Expr,
+    pub specifier: Option<Specifier>,
+    pub hole: Hole,
+    pub at: usize,
+}
+
+/// Why text is not an instruction.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("column {column}: {message}")]
+pub struct ParseError {
+    /// Where the trouble starts, counted in bytes from 1.
+    pub column: usize,
+    /// What it is.
+    pub message: String,
+}
+
+/// Parses instructions of one target. It remembers the mnemonics that it has met, so keep it.
+pub struct Parser {
+    target: Target,
+    /// Indices into `mnemonics`, or why the name is none.
+    names: FxHashMap<Box<str>, Result<usize, Box<str>>>,
+    mnemonics: Vec<Mnemonic>,
+    /// The second is for the Y half of a pair.
+    arguments: Box<[Arguments; 2]>,
+}
+
+impl Parser {
+    /// A parser for `target`.
+    pub fn new(target: Target) -> Self {
+        Self {
+            target,
+            names: FxHashMap::default(),
+            mnemonics: Vec::new(),
+            arguments: Box::default(),
+        }
+    }
+
+    /// Parses one instruction, which has no label, comment or symbols.
+    pub fn parse(&mut self, text: &str, wave_size: WaveSize) -> Result<Instruction, ParseError> {
+        let mut symbols = Symbols::default();
+        symbols.target = Some(self.target);
+        let mut reader = Reader::new(Cursor::new(text), &mut symbols);
+        let (at, name) = (reader.at, reader.name().unwrap_or_default());
+        let parsed =
+            self.statement(&mut reader, name, at, &[wave_size]).and_then(|parsed| match parsed {
+                (instruction, None) => Ok(instruction),
+                (_, Some(deferred)) => fault(deferred.at, "the value must be known here"),
+            });
+        parsed.map_err(|fault| ParseError { column: fault.at + 1, message: fault.message })
+    }
+
+    /// Parses what follows the mnemonic `name`, for the first of `wave_sizes` that it suits.
+    #[inline]
+    pub(crate) fn statement(
+        &mut self,
+        reader: &mut Reader,
+        name: &str,
+        at: usize,
+        wave_sizes: &[WaveSize],
+    ) -> Parsed<(Instruction, Option<Deferred>)> {
+        let first = self.read_half(reader, 0, name, at)?;
+        let mut second = None;
+        if self.mnemonics[first].encoding == Encoding::Vopd {
+            if !(reader.eat(b':') && reader.eat(b':')) {
+                return reader.fail("expected `::` and the second half of the pair");
+            }
+            let (at, name) = (reader.at, reader.name().unwrap_or_default());
+            second = Some(self.read_half(reader, 1, name, at)?);
+        }
+        reader.expect_end()?;
+
+        // The quick pass skips forms that only the message of a failure could need.
+        let mut best: Option<Misfit> = None;
+        for is_quick in [true, false] {
+            for &wave_size in wave_sizes {
+                let mut note = |misfit: Misfit| {
+                    if !is_quick && best.is_none_or(|best| misfit.progress > best.progress) {
+                        best = Some(misfit);
+                    }
+                };
+                let found = match second {
+                    None => self.fit_single(first, wave_size, is_quick, &mut note),
+                    Some(second) => self.fit_pair([first, second], wave_size, &mut note),
+                };
+                if let Some(found) = found {
+                    return Ok(found);
+                }
+            }
+        }
+        match best {
+            Some(misfit) => fault(misfit.at.max(at), misfit.message()),
+            None => fault(at, "these two operations cannot be paired in this order"),
+        }
+    }
+
+    #[inline]
+    fn read_half(
+        &mut self,
+        reader: &mut Reader,
+        half: usize,
+        name: &str,
+        at: usize,
+    ) -> Parsed<usize> {
+        let index = match self.names.get(name) {
+            Some(Ok(index)) => *index,
+            _ => self.learn(name).or_else(|message| fault(at, message))?,
+        };
+        self.arguments[half].read(reader, &self.mnemonics[index], self.target)?;
+        Ok(index)
+    }
+
+    fn learn(&mut self, name: &str) -> Result<usize, Box<str>> {
+        let entry = self.names.entry(name.into()).or_insert_with(|| {
+            self.mnemonics.push(Mnemonic::find(name, self.target)?);
+            Ok(self.mnemonics.len() - 1)
+        });
+        entry.clone()
+    }
+
+    #[inline]
+    fn fit_single(
+        &self,
+        mnemonic: usize,
+        wave_size: WaveSize,
+        is_quick: bool,
+        note: &mut impl FnMut(Misfit),
+    ) -> Option<(Instruction, Option<Deferred>)> {
+        let arguments = &self.arguments[0];
+        for candidate in &self.mnemonics[mnemonic].candidates {
+            if is_quick && !candidate.has_modifiers_of(arguments) {
+                continue;
+            }
+            let mut deferred = None;
+            match candidate.fit(arguments, self.target, wave_size, &mut deferred) {
+                Ok(instruction) => match instruction.check() {
+                    Ok(()) => return Some((instruction, deferred)),
+                    Err(violation) => note(fit::blame(violation, candidate, arguments)),
+                },
+                Err(misfit) => note(misfit),
+            }
+        }
+        None
+    }
+
+    fn fit_pair(
+        &self,
+        mnemonics: [usize; 2],
+        wave_size: WaveSize,
+        note: &mut impl FnMut(Misfit),
+    ) -> Option<(Instruction, Option<Deferred>)> {
+        let forms = |half: usize, side| {
+            self.mnemonics[mnemonics[half]]
+                .candidates
+                .iter()
+                .filter(move |form| form.template.is(side))
+        };
+        for x in forms(0, Traits::DUAL_X) {
+            let Some(y) = forms(1, Traits::DUAL_Y).find(|y| y.template.size() == x.template.size())
+            else {
+                continue;
+            };
+            let mut deferred = None;
+            let [x_arguments, y_arguments] = &*self.arguments;
+            let paired =
+                x.fit(x_arguments, self.target, wave_size, &mut deferred).and_then(|first| {
+                    let second = y.fit(y_arguments, self.target, wave_size, &mut deferred)?;
+                    let at = y_arguments.positional.first().map_or(0, |result| result.at);
+                    let has_two_literals =
+                        [first, second].iter().all(|half| half.size() > half.template().size());
+                    let pair = match deferred.is_some() && has_two_literals {
+                        true => Err(wavesmith_isa::EncodeError::SecondLiteral),
+                        false => Instruction::pair(first, second),
+                    };
+                    let pair =
+                        pair.map_err(|error| Misfit::at_last(at, Reason::Encoding(error)))?;
+                    pair.check()
+                        .map(|()| pair)
+                        .map_err(|violation| fit::blame(violation, y, y_arguments))
+                });
+            match paired {
+                Ok(pair) => return Some((pair, deferred)),
+                Err(misfit) => note(misfit),
+            }
+        }
+        None
+    }
+}
