@@ -17,6 +17,7 @@ macro_rules! table {
 mod bits;
 mod float;
 mod lifter;
+pub mod matrix;
 mod memory;
 mod mode;
 mod name;
@@ -104,7 +105,7 @@ fn rule(meaning: impl Fn(&Lifter<'_>) + Send + Sync + 'static) -> Option<Rule> {
 fn rule_of(operation: Operation) -> Option<&'static Rule> {
     static RULES: [OnceLock<Option<Rule>>; Operation::COUNT] =
         [const { OnceLock::new() }; Operation::COUNT];
-    let families = [scalar::find, vector::find, float::find, memory::find];
+    let families = [matrix::find, scalar::find, vector::find, float::find, memory::find];
     let find = || families.iter().find_map(|find| find(operation.name()));
     RULES[operation.index()].get_or_init(find).as_ref()
 }

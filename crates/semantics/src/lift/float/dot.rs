@@ -67,8 +67,9 @@ fn dot2(l: &Lifter<'_>, result: Format, source: Format) {
 }
 
 fn dot4(l: &Lifter<'_>, formats: [Small; 2]) {
-    let factor =
-        |index: usize, at: u32| formats[index].on(l).decode(l.unmodified(index) >> u64::from(at));
+    let factor = |index: usize, at: u32| {
+        formats[index].on(l.context.target).decode(l.unmodified(index) >> u64::from(at))
+    };
     let bytes = [0, 8, 16, 24].into_iter();
     l.set_result(
         bytes.fold(addend(l, Format::F32), |sum, at| factor(0, at).fma(factor(1, at), sum)),

@@ -4,7 +4,8 @@ use crate::ir::Type;
 use crate::lift::bits::ones;
 
 /// A binary format in the manner of IEEE 754.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
 pub enum Format {
     F16,
     Bf16,
@@ -13,7 +14,7 @@ pub enum Format {
 }
 
 impl Format {
-    pub fn parse(word: &str) -> Option<Format> {
+    pub(crate) fn parse(word: &str) -> Option<Format> {
         Some(match word {
             "f16" => Format::F16,
             "bf16" => Format::Bf16,
@@ -23,6 +24,7 @@ impl Format {
         })
     }
 
+    /// The width.
     pub const fn bits(self) -> u32 {
         match self {
             Format::F16 | Format::Bf16 => 16,
@@ -31,6 +33,7 @@ impl Format {
         }
     }
 
+    /// The width of the fraction field.
     pub const fn fraction_bits(self) -> u32 {
         match self {
             Format::F16 => 10,
@@ -40,6 +43,7 @@ impl Format {
         }
     }
 
+    /// The width of the exponent field.
     pub const fn exponent_bits(self) -> u32 {
         self.bits() - 1 - self.fraction_bits()
     }
@@ -49,10 +53,12 @@ impl Format {
         ones(self.exponent_bits() - 1) as i32
     }
 
+    /// The sign bit.
     pub const fn sign(self) -> u64 {
         1 << (self.bits() - 1)
     }
 
+    /// The bits of infinity, which are those of the exponent field.
     pub const fn infinity(self) -> u64 {
         ones(self.exponent_bits()) << self.fraction_bits()
     }

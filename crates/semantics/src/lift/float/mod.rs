@@ -14,7 +14,7 @@ mod small_convert;
 mod value;
 
 pub use format::Format;
-pub use small::Small;
+pub use small::{Small, power_of_two};
 pub use value::Float;
 
 use super::Rule;

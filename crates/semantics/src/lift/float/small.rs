@@ -1,14 +1,13 @@
 //! Floats of 8, 6 and 4 bits.
 
-use wavesmith_isa::Feature;
+use wavesmith_isa::{Feature, Target};
 
 use super::{Float, Format};
-use crate::ir::Expr;
-use crate::lift::Lifter;
+use crate::ir::{Builder, Expr};
 use crate::lift::bits::ones;
 
 /// What a format does with its last codes.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Specials {
     /// Every code is a number.
     None,
@@ -29,7 +28,7 @@ pub enum Saturates {
 }
 
 /// A format that instructions only convert to and from.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Small {
     exponent_bits: u32,
     fraction_bits: u32,
@@ -37,13 +36,24 @@ pub struct Small {
 }
 
 impl Small {
+    /// E4M3.
     pub const FP8: Small = Small { exponent_bits: 4, fraction_bits: 3, specials: Specials::Nan };
+    /// E5M2.
     pub const BF8: Small = Small { exponent_bits: 5, fraction_bits: 2, specials: Specials::Ieee };
+    /// E2M3.
     pub const FP6: Small = Small { exponent_bits: 2, fraction_bits: 3, specials: Specials::None };
+    /// E3M2.
     pub const BF6: Small = Small { exponent_bits: 3, fraction_bits: 2, specials: Specials::None };
+    /// E2M1.
     pub const FP4: Small = Small { exponent_bits: 2, fraction_bits: 1, specials: Specials::None };
 
-    pub fn parse(word: &str) -> Option<Small> {
+    /// The formats that matrix instructions can choose, in the order of their codes.
+    pub const ALL: [Small; 5] = [Small::FP8, Small::BF8, Small::FP6, Small::BF6, Small::FP4];
+    /// A format of scales. It is stored without its sign.
+    pub(crate) const E5M3: Small =
+        Small { exponent_bits: 5, fraction_bits: 3, specials: Specials::Nan };
+
+    pub(crate) fn parse(word: &str) -> Option<Small> {
         Some(match word {
             "fp8" => Small::FP8,
             "bf8" => Small::BF8,
@@ -55,10 +65,11 @@ impl Small {
     }
 
     /// The target's variant of the format.
-    pub fn on(self, l: &Lifter<'_>) -> Small {
-        if l.has(Feature::Fp8Fnuz) { Small { specials: Specials::Fnuz, ..self } } else { self }
+    pub fn on(self, target: Target) -> Small {
+        if target.has(Feature::Fp8Fnuz) { Small { specials: Specials::Fnuz, ..self } } else { self }
     }
 
+    /// The width.
     pub const fn bits(self) -> u32 {
         1 + self.exponent_bits + self.fraction_bits
     }
@@ -80,8 +91,15 @@ impl Small {
         }
     }
 
+    /// The number that a code stands for. This is slow: keep the results in a table.
+    pub fn value(self, code: u8) -> f32 {
+        let builder = Builder::new(32);
+        let bits = self.decode(builder.u32(code.into())).constant().expect("constants fold");
+        f32::from_bits(bits as u32)
+    }
+
     /// The f32 that the low bits of `code` stand for.
-    pub fn decode(self, code: Expr<'_>) -> Expr<'_> {
+    pub(crate) fn decode(self, code: Expr<'_>) -> Expr<'_> {
         const NAN: u64 = 0xffc0_0000;
         if self.specials == Specials::Ieee {
             return (code << 8).f16_to_f32();
@@ -102,7 +120,7 @@ impl Small {
     }
 
     /// Rounds an f32 to nearest even, or stochastically by the highest bits of `random`.
-    pub fn encode<'a>(
+    pub(super) fn encode<'a>(
         self,
         value: Expr<'a>,
         random: Option<Expr<'a>>,
@@ -128,7 +146,7 @@ impl Small {
         let number = magnitude.min_u(self.largest()) | sign;
         let (overflow, nan) = match self.specials {
             Specials::None => return number,
-            Specials::Nan => (sign | 0x7f, sign | 0x7f),
+            Specials::Nan => (sign | (self.sign() - 1), sign | (self.sign() - 1)),
             Specials::Ieee => (sign | 0x7c, sign | 0x7e),
             Specials::Fnuz => (sign.like(0x80), sign.like(0x80)),
         };

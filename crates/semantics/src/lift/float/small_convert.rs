@@ -5,7 +5,7 @@ use wavesmith_isa::{Field, Generation, Role};
 use super::small::{Saturates, power_of_two};
 use super::{Float, Format, Small};
 use crate::Mode;
-use crate::ir::Expr;
+use crate::ir::{Expr, FloatCond};
 use crate::lift::bits::{pack_fields, unpack};
 use crate::lift::name::Integer;
 use crate::lift::{Lifter, Rule, rule};
@@ -59,17 +59,28 @@ pub fn find(name: &str) -> Option<Rule> {
     }
     let convert = if Small::parse(to).is_some() { Conversion::narrow } else { Conversion::widen };
     rule(move |l| {
-        if l.generation() == Generation::Gfx1250 && l.flag(Field::Clamp) {
-            l.unmodelled("the E5M3 format");
-        }
-        convert(Conversion { small: small.on(l), ..it }, l);
+        let is_e5m3 = l.generation() == Generation::Gfx1250
+            && l.flag(Field::Clamp)
+            && (small, large) == (Small::FP8, Format::F32);
+        convert(
+            Conversion {
+                small: if is_e5m3 { Small::E5M3 } else { small.on(l.context.target) },
+                ..it
+            },
+            l,
+        );
     })
 }
 
 impl Conversion {
     /// The bits that the small values take.
     fn small_bits(self) -> u32 {
-        self.count * self.small.bits()
+        self.count * self.width()
+    }
+
+    /// The bits that one of them takes.
+    fn width(self) -> u32 {
+        self.small.bits().min(8)
     }
 
     /// The byte of a register that holds a single small value, or a pair of nibbles.
@@ -93,7 +104,7 @@ impl Conversion {
             Scale::Byte => Some(power_of_two(self.selected_scale(l))),
         };
         let values = (0..self.count).map(|index| {
-            let value = self.small.decode(unpack(self.small.bits(), index, codes));
+            let value = self.small.decode(unpack(self.width(), index, codes) & 0xff);
             let value = factor.map_or(value, |factor| value.fmul(factor));
             Float::new(value, self.large).rounded(value).bits
         });
@@ -156,6 +167,9 @@ impl Conversion {
                 let random = seed.map(|seed| if is_first_share { seed << 16 } else { seed });
                 seed = seed.map(|seed| if is_first_share { seed } else { seed.next_random() });
                 let value = self.large_value(l, index);
+                let is_lost =
+                    l.builder.bool(self.small == Small::E5M3) & value.fcompare(FloatCond::LT, 0.0);
+                let value = is_lost.select(value.like(0), value);
                 self.small.encode(
                     factor.map_or(value, |factor| value.fmul(factor)),
                     random,
@@ -164,9 +178,9 @@ impl Conversion {
             })
             .collect();
         match self.small_bits() {
-            8 => l.set_result_field(Self::byte(l, 2) * 8, 8, pack_fields(self.small.bits(), codes)),
+            8 => l.set_result_field(Self::byte(l, 2) * 8, 8, pack_fields(self.width(), codes)),
             16 => l.set_result_of(16, pack_fields(8, codes)),
-            _ => l.write_packed(self.small.bits(), &codes),
+            _ => l.write_packed(self.width(), &codes),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::ops::{Add, Mul, Neg, Sub};
 
 use super::Format;
 use super::directed::{self, Operation};
-use crate::ir::{Expr, FloatCond, Op, Rounding};
+use crate::ir::{Alu, Expr, FloatCond, Op, Rounding};
 
 /// What MODE and the target say about arithmetic in one format.
 #[derive(Clone, Copy)]
@@ -186,7 +186,7 @@ impl<'a> Float<'a> {
 
     pub fn is_signalling(self) -> Expr<'a> {
         let op = self.bits.builder.function()[self.bits.value].op;
-        if matches!(op, Op::Alu(alu) if alu.is_float()) {
+        if matches!(op, Op::Alu(alu) if alu.is_float() && alu != Alu::FloatToInt) {
             return self.bits.builder.bool(false);
         }
         let (top, below) = self.top();

@@ -6,16 +6,16 @@
 mod action;
 mod atomic;
 mod buffer;
-mod flat;
+pub mod flat;
 mod gws;
-mod lds;
+pub mod lds;
 mod location;
 mod scalar;
 
 use wavesmith_isa::Field;
 
 use self::action::Action;
-use self::location::Location;
+pub use self::location::Location;
 use super::{Lifter, Rule, rule};
 
 pub fn find(name: &str) -> Option<Rule> {

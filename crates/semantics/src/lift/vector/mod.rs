@@ -3,7 +3,7 @@
 mod bytes;
 pub mod compare;
 pub mod dpp;
-mod integer;
+pub mod integer;
 mod lanes;
 
 use super::Rule;
