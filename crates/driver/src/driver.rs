@@ -1,21 +1,20 @@
 //! The driver of one process, from the moment that it first opens a device.
 
 use std::os::fd::{BorrowedFd, OwnedFd};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use rustix::io::Errno;
-use wavesmith_machine::{DispatchStats, Fault, Host, Machine, Options};
-use wavesmith_memory::{AddressSpace, MissPolicy};
+use wavesmith_machine::{Machine, Options};
 
 use crate::events::Events;
 use crate::ioctl::{Call, Error, Request, UserMemory};
-use crate::memory::Memory;
+use crate::listener::Listener;
+use crate::memory::{Memory, address_space};
 use crate::pages::DeviceFile;
 use crate::queues::Queues;
-use crate::report::{self, Report};
 use crate::session::{self, Config};
-use crate::{code_check, drm, kfd, signal_wait};
+use crate::{code_check, drm, kfd, report};
 
 /// It is never dropped: runtimes go on calling it from their own exit handlers.
 static DRIVER: OnceLock<Driver> = OnceLock::new();
@@ -72,20 +71,15 @@ impl Driver {
         unsafe { libc::pthread_atfork(None, None, Some(note_fork)) };
         code_check::check_runtime(config);
 
-        let (file, space, events) =
-            (DeviceFile::new()?, AddressSpace::new(MissPolicy::Fault), Arc::<Events>::default());
-        let statistics = config.dispatches_to_report > 0;
+        let (file, space, events) = (DeviceFile::new()?, address_space(config), Arc::default());
+        let statistics = config.statistics || config.require_dispatch;
         let options = Options {
             threads: config.threads,
             engine: config.engine,
             statistics,
             ..Options::default()
         };
-        let listener = Listener {
-            events: events.clone(),
-            dispatches_to_report: config.dispatches_to_report,
-            dispatches: 0.into(),
-        };
+        let listener = Listener::new(config, Arc::clone(&events));
         let machine = Machine::new(space.clone(), &options, Arc::new(listener))?;
         if config.may_time_out {
             report::answer_with(|| DRIVER.wait().machine.waves().to_string())?;
@@ -119,31 +113,4 @@ impl Driver {
 
 fn refuse_after_fork() -> Result<(), Errno> {
     if FORKED.load(Ordering::Relaxed) { Err(Errno::NODEV) } else { Ok(()) }
-}
-
-/// Hears from the machine.
-struct Listener {
-    events: Arc<Events>,
-    dispatches_to_report: u64,
-    dispatches: AtomicU64,
-}
-
-impl Host for Listener {
-    fn interrupt(&self, event: u32) {
-        self.events.interrupt(event);
-    }
-
-    fn signalled(&self, value_address: u64) {
-        signal_wait::wake(value_address);
-    }
-
-    fn fault(&self, fault: &Fault) {
-        report::fail(fault.to_string());
-    }
-
-    fn dispatch_finished(&self, stats: DispatchStats) {
-        if self.dispatches.fetch_add(1, Ordering::Relaxed) < self.dispatches_to_report {
-            Report::Dispatch(stats).send();
-        }
-    }
 }

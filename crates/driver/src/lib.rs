@@ -12,6 +12,7 @@ mod events;
 mod hooks;
 mod ioctl;
 mod kfd;
+mod listener;
 mod loaded;
 mod memory;
 mod pages;

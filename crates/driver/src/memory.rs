@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rustix::io::Errno;
-use wavesmith_memory::{AddressSpace, Backing, Span};
+use wavesmith_memory::{AddressSpace, Backing, MissPolicy, Span};
 
 use crate::ioctl::{INVALID, Result};
 use crate::pages::{PAGE, Pages};
@@ -12,6 +12,17 @@ use crate::session::Config;
 
 /// The GPU addresses that a runtime may use.
 pub const GPU_ADDRESSES: std::ops::Range<u64> = 0x10000..1 << 47;
+
+/// With XNACK on, a GPU can reach all of the process, and runtimes rely on that.
+pub fn address_space(config: &Config) -> AddressSpace {
+    if !config.device.xnack {
+        return AddressSpace::new(MissPolicy::Fault);
+    }
+    let space = AddressSpace::new(MissPolicy::Passthrough);
+    // SAFETY: the host's null page is not mapped, so this keeps a null pointer a fault.
+    unsafe { space.map(Span { start: 0, len: PAGE, host: 0, writable: true }, None) };
+    space
+}
 
 /// Where a buffer's bytes are.
 pub enum Storage {

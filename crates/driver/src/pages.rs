@@ -12,6 +12,10 @@ use rustix::io::{Errno, Result};
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
 pub const PAGE: u64 = 4096;
+const HUGE_PAGE: u64 = 2 << 20;
+/// Our own mappings go far from the program's, so that its addresses do not depend on when a
+/// worker lets go of one.
+const OUR_ADDRESSES: std::ops::Range<u64> = 0x2000_0000_0000..0x3000_0000_0000;
 /// ROCm 5 takes the low 32 bits of its first doorbell's offset as the place within the page.
 const ALIGNMENT: u64 = 1 << 32;
 /// Offsets are never reused, so that a stale mapping cannot reach a later allocation.
@@ -21,6 +25,7 @@ pub struct DeviceFile {
     file: OwnedFd,
     identity: (u64, u64),
     next_offset: AtomicU64,
+    bytes_mapped: AtomicU64,
 }
 
 fn identity(file: BorrowedFd) -> Result<(u64, u64)> {
@@ -31,7 +36,12 @@ impl DeviceFile {
     pub fn new() -> Result<Self> {
         let file = fs::memfd_create("wavesmith-gpu", MemfdFlags::CLOEXEC)?;
         fs::ftruncate(&file, FILE_SIZE)?;
-        Ok(Self { identity: identity(file.as_fd())?, file, next_offset: ALIGNMENT.into() })
+        Ok(Self {
+            identity: identity(file.as_fd())?,
+            file,
+            next_offset: ALIGNMENT.into(),
+            bytes_mapped: 0.into(),
+        })
     }
 
     /// A new descriptor for the program. Its file position, which survives `dup`, holds `label`.
@@ -65,10 +75,12 @@ impl DeviceFile {
             return Err(Errno::NOMEM);
         }
         let (access, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED);
-        // SAFETY: the kernel picks an unused address.
-        let address = unsafe {
-            mm::mmap(std::ptr::null_mut(), size as usize, access, flags, &self.file, offset)
-        }?;
+        let mapped =
+            self.bytes_mapped.fetch_add(size.next_multiple_of(HUGE_PAGE), Ordering::Relaxed);
+        let hint = OUR_ADDRESSES.start + mapped % (OUR_ADDRESSES.end - OUR_ADDRESSES.start);
+        // SAFETY: the kernel takes the hint only if that range is unused.
+        let address =
+            unsafe { mm::mmap(hint as _, size as usize, access, flags, &self.file, offset) }?;
         let pages = Pages { address: address as usize, size, offset };
         // A core dump would fill in every hole.
         pages.advise(Advice::LinuxDontDump);

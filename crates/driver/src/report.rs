@@ -22,6 +22,8 @@ pub enum Report {
     Failure(String),
     /// A kernel has finished.
     Dispatch(DispatchStats),
+    /// A kernel has finished that is not one of those that the runtime copies and fills with.
+    UsedGpu,
     /// The answer to the supervisor's question.
     Waves(String),
 }

@@ -42,8 +42,10 @@ pub struct Config {
     /// What executes the instructions.
     #[serde(with = "as_text")]
     pub engine: EngineKind,
-    /// How many of its dispatches each process reports.
-    pub dispatches_to_report: u64,
+    /// Whether to report every dispatch.
+    pub statistics: bool,
+    /// Whether to report that a kernel of the program's own has run.
+    pub require_dispatch: bool,
     /// Whether the supervisor may ask where the waves are.
     pub may_time_out: bool,
 }

@@ -12,6 +12,7 @@ use crate::driver::Driver;
 use crate::ioctl::{Call, Error, INVALID, Result};
 use crate::lock;
 use crate::memory::GPU_ADDRESSES;
+use crate::pages::PAGE;
 use crate::session::Config;
 
 /// 1.14 brought event ages, and ROCr wants 1.15 for its virtual-memory API.
@@ -61,7 +62,12 @@ pub fn ioctl(driver: &Driver, call: &Call) -> Result {
         SET_CU_MASK => call.with(|queue: &mut Id| queues().check(queue.id)),
         ALLOC_QUEUE_GWS => call.with(|request: &mut AllocQueueGws| {
             request.first_gws = 0;
-            queues().check(request.queue_id)
+            queues().check(request.queue_id)?;
+            // The counters of the global wave sync are a page of guest memory.
+            if machine.space().region(aperture::GWS).is_none() {
+                machine.space().allocate(aperture::GWS, PAGE, true).map_err(|_| Errno::NOMEM)?;
+            }
+            Ok(())
         }),
 
         CREATE_EVENT => call.with(|request| events::create(driver, request)),

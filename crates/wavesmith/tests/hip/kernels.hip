@@ -19,6 +19,13 @@ static unsigned wave_size() {
     return lanes;
 }
 
+// Before gfx12, a shuffle in a wave64 on RDNA reaches only the lanes of its own half.
+#ifdef WAVE_SIZE
+#define SHUFFLE_WIDTH(lanes) 32
+#else
+#define SHUFFLE_WIDTH(lanes) lanes
+#endif
+
 __global__ void vector_add(const float* a, const float* b, float* sum, unsigned count) {
     unsigned i = global_id();
     if (i < count) sum[i] = a[i] + b[i];
@@ -64,14 +71,15 @@ CASE(tiled_matmul) {
 
 __global__ void shuffle_sum(const int* values, unsigned count, int* block_sums) {
     __shared__ int wave_sums[8];
+    const int width = SHUFFLE_WIDTH(warpSize);
     int sum = 0;
     for (unsigned i = global_id(); i < count; i += gridDim.x * blockDim.x) sum += values[i];
-    for (int step = warpSize / 2; step > 0; step /= 2) sum += __shfl_down(sum, step);
-    if (threadIdx.x % warpSize == 0) wave_sums[threadIdx.x / warpSize] = sum;
+    for (int step = width / 2; step > 0; step /= 2) sum += __shfl_down(sum, step, width);
+    if (threadIdx.x % width == 0) wave_sums[threadIdx.x / width] = sum;
     __syncthreads();
-    if (threadIdx.x >= warpSize) return;
-    sum = threadIdx.x < blockDim.x / warpSize ? wave_sums[threadIdx.x] : 0;
-    for (int mask = 1; mask < warpSize; mask *= 2) sum += __shfl_xor(sum, mask);
+    if (threadIdx.x >= width) return;
+    sum = threadIdx.x < blockDim.x / width ? wave_sums[threadIdx.x] : 0;
+    for (int mask = 1; mask < width; mask *= 2) sum += __shfl_xor(sum, mask, width);
     if (threadIdx.x == 5) block_sums[blockIdx.x] = sum;
 }
 
@@ -88,9 +96,9 @@ CASE(reduction_with_shuffles) {
 __global__ void vote_and_scan(const unsigned* values, uint64_t* ballots, unsigned* prefix_sums) {
     unsigned i = global_id(), sum = values[i];
     if (sum % 5 != 0) ballots[i] = __ballot(sum & 2);
-    for (unsigned step = 1; step < warpSize; step *= 2) {
-        unsigned below = __shfl_up(sum, step);
-        if (i % warpSize >= step) sum += below;
+    for (unsigned step = 1, width = SHUFFLE_WIDTH(warpSize); step < width; step *= 2) {
+        unsigned below = __shfl_up(sum, step, width);
+        if (i % width >= step) sum += below;
     }
     prefix_sums[i] = sum;
 }
@@ -107,7 +115,7 @@ CASE(votes_and_scans) {
         for (unsigned lane = 0; lane < lanes; lane++) {
             unsigned other = values[i / lanes * lanes + lane];
             if (values[i] % 5 != 0 && other % 5 != 0 && other & 2) want_ballots[i] |= uint64_t(1) << lane;
-            if (lane <= i % lanes) want_sums[i] += other;
+            if (lane <= i % lanes && i % lanes - lane <= i % SHUFFLE_WIDTH(lanes)) want_sums[i] += other;
         }
     CHECK_SAME(ballots.read(), want_ballots);
     CHECK_SAME(sums.read(), want_sums);

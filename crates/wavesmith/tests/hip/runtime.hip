@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <numeric>
 #include <string>
 
 #include "check.h"
@@ -43,7 +44,7 @@ CASE(device_printf) {
     std::sort(lines.begin(), lines.end());
     for (std::string block : {"0", "1"})
         for (const char* thread : {"  0", " 50", "100"}) want.push_back("block " + block + " thread " + thread + ": hello 0.125\n");
-    CHECK(lines == want, "%zu lines, the first being %s", lines.size(), lines.empty() ? "" : lines[0].c_str());
+    CHECK(lines == want, "printed:\n%s", std::accumulate(lines.begin(), lines.end(), std::string()).c_str());
 }
 
 CASE(two_streams_with_events) {
@@ -95,7 +96,8 @@ CASE(large_copies) {
 CASE(fills_and_device_copies) {
     auto want = random_below<uint8_t>(300000, 256);
     DeviceArray<uint8_t> bytes(want);
-    for (size_t size : {1, 7, 256, 4099, 100001}) {
+    // ROCm 5.2 overruns an unaligned fill of fewer than 8 bytes.
+    for (size_t size : {9, 15, 256, 4099, 100001}) {
         HIP(hipMemset(bytes.data + size % 11, size, size));
         memset(&want[size % 11], size, size);
         HIP(hipMemcpy(bytes.data + 150000 + size % 4, bytes.data + 16, size, hipMemcpyDeviceToDevice));
@@ -190,7 +192,7 @@ CASE(two_modules_at_one_address) {
     DeviceArray<uint64_t> results(2);
     uint64_t previous_address = 0;
     int reuses = 0;
-    for (int load = 0; load < 6; load++) {
+    for (int load = 0; load < 10; load++) {
         hipModule_t module;
         hipFunction_t function;
         HIP(hipModuleLoad(&module, load % 2 ? "module-22" : "module-11"));
@@ -201,6 +203,8 @@ CASE(two_modules_at_one_address) {
         CHECK(got[0] == (load % 2 ? 22 : 11), "load %d ran module %lu", load, got[0]);
         reuses += got[1] == previous_address;
         previous_address = got[1];
+        // Until then the finished launch keeps the module loaded.
+        HIP(hipDeviceSynchronize());
         HIP(hipModuleUnload(module));
     }
     CHECK(reuses > 0, "the runtime never reused an address");

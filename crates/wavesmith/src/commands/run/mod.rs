@@ -44,15 +44,14 @@ impl Run {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
         self.exec.check()?;
         let config = self.config()?;
-        let Outcome { status, failed, dispatches } = self.supervise(&config)?;
+        let Outcome { status, failed, used_gpu, dispatches } = self.supervise(&config)?;
 
-        let dispatched = !dispatches.is_empty();
         self.exec.write_stats(&Stats { engine: config.engine.to_string(), dispatches })?;
         if failed {
             return Ok(ExitCode::FAILURE);
         }
-        if self.exec.require_dispatch && !dispatched && status.success() {
-            bail!("the program dispatched no kernel, and --require-dispatch was given");
+        if self.exec.require_dispatch && !used_gpu && status.success() {
+            bail!("the program dispatched no kernel of its own, and --require-dispatch was given");
         }
         Ok(process::exit_like(status))
     }
@@ -67,11 +66,8 @@ impl Run {
             first_render_minor: session::free_render_minor(self.gpus),
             threads: exec.threads,
             engine: exec.engine.resolve()?,
-            dispatches_to_report: if exec.stats.is_some() {
-                u64::MAX
-            } else {
-                exec.require_dispatch.into()
-            },
+            statistics: exec.stats.is_some(),
+            require_dispatch: exec.require_dispatch,
             may_time_out: exec.timeout.is_some(),
         })
     }

@@ -23,6 +23,7 @@ pub struct Outcome {
     pub status: ExitStatus,
     /// Whether a fault or a time-out was reported, whatever the status.
     pub failed: bool,
+    pub used_gpu: bool,
     pub dispatches: Vec<DispatchStats>,
 }
 
@@ -119,6 +120,7 @@ impl Supervisor {
         for report in reports {
             match report {
                 Report::Dispatch(stats) => self.outcome.dispatches.push(stats),
+                Report::UsedGpu => self.outcome.used_gpu = true,
                 Report::Waves(text) => say(&text),
                 Report::Failure(text) => {
                     say(&text);

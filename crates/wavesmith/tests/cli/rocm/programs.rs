@@ -91,7 +91,9 @@ pub fn kernels_give_the_hosts_results(rocm: Rocm) {
 pub fn wave64_kernels_give_the_hosts_results_on_rdna(rocm: Rocm) {
     let rdna: Vec<_> =
         rocm.targets().iter().copied().filter(|name| name.starts_with("gfx1")).collect();
-    let program = rocm.build_for(&rdna, "kernels.hip", &["-mwavefrontsize64", "-DWAVE_SIZE=64"]);
+    // ROCm 5.2's header refuses wave64 on a processor that it recognises as RDNA.
+    let flags = ["-mwavefrontsize64", "-DWAVE_SIZE=64", "-U__gfx1030__"];
+    let program = rocm.build_for(&rdna, "kernels.hip", &flags);
     passes_everywhere(rocm, &rdna, &program, scratch_folder().path(), &KERNELS);
 }
 

@@ -1,0 +1,53 @@
+//! Passes the machine's news on to the program and to its supervisor.
+
+use std::sync::{Arc, Once};
+
+use wavesmith_machine::{DispatchStats, Fault, Host};
+
+use crate::events::Events;
+use crate::report::{self, Report};
+use crate::session::Config;
+use crate::{RUNTIME_LIBRARY, loaded, signal_wait};
+
+pub struct Listener {
+    config: &'static Config,
+    events: Arc<Events>,
+    under_rocr: bool,
+    used_gpu: Once,
+}
+
+impl Listener {
+    pub fn new(config: &'static Config, events: Arc<Events>) -> Self {
+        let under_rocr = loaded::library(RUNTIME_LIBRARY).is_some();
+        Self { config, events, under_rocr, used_gpu: Once::new() }
+    }
+
+    /// ROCr's own kernels have no symbols, so they go by their addresses.
+    fn is_the_runtimes(&self, kernel: &str) -> bool {
+        kernel.starts_with("__amd_rocclr_") || self.under_rocr && kernel.starts_with("0x")
+    }
+}
+
+impl Host for Listener {
+    fn interrupt(&self, event: u32) {
+        self.events.interrupt(event);
+    }
+
+    fn signalled(&self, value_address: u64) {
+        signal_wait::wake(value_address);
+    }
+
+    /// The runtime is not told. It would abort, or carry on in silence, depending on its version.
+    fn fault(&self, fault: &Fault) {
+        report::fail(fault.to_string());
+    }
+
+    fn dispatch_finished(&self, stats: DispatchStats) {
+        if !self.is_the_runtimes(&stats.kernel) {
+            self.used_gpu.call_once(|| Report::UsedGpu.send());
+        }
+        if self.config.statistics {
+            Report::Dispatch(stats).send();
+        }
+    }
+}
