@@ -33,10 +33,7 @@ fn width(f: &Function, value: Value) -> usize {
 }
 
 fn result_dwords(inst: &Inst) -> usize {
-    match inst.op {
-        Op::Load(access) => access.dwords(),
-        _ => 1,
-    }
+    inst.op.parts().unwrap_or(1)
 }
 
 /// One thread's working memory.

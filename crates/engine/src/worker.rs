@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 use wavesmith_memory::View;
 use wavesmith_semantics::ir::Stop;
 use wavesmith_semantics::region::{Entry, Precision};
-use wavesmith_semantics::{Context, Mode, Reg, set_bits};
+use wavesmith_semantics::{Context, Mode, Reg};
 
 use crate::effects::Memory;
 use crate::engine::{Form, Translation};
 use crate::interpreter::Interpreter;
 use crate::jit::{Isa, Runtime, Session};
+use crate::workgroup::Turns;
 use crate::{Engine, Fault, Shape, Wave, Workgroup};
 
 /// How many instructions a wave runs before it lets others run: about a millisecond of compiled
@@ -143,80 +144,136 @@ impl Worker {
         let (lanes, wave_scratch_bytes) = (shape.lanes(), shape.wave_scratch_bytes());
         let memory =
             Memory { view: &mut self.view, lds, scratch, wave_scratch_bytes, lanes, wave: 0 };
-        let (registers, wave_words) = (&mut **registers, *wave_words);
-        self.runtime.with_session(memory, |session| {
-            let (mut spent, mut yielded) = (0, false);
-            loop {
-                for index in set_bits(turns.ready) {
-                    session.memory.wave = index;
-                    let words = &mut registers[index * wave_words..][..wave_words];
-                    let mut budget = Budget { left: BUDGET, penalties: 0 };
-                    let stop =
-                        self.scheduler.run_wave(session, words, shape, epoch, &mut budget)?;
-                    spent += BUDGET - budget.left;
-                    self.scheduler.counters.wave_instructions +=
-                        (BUDGET - budget.left - budget.penalties) as u64;
-                    match stop {
-                        Stop::Jump | Stop::Yield => yielded = true,
-                        Stop::Interrupt => return Ok(Outcome::Interrupt(words[Reg::M0.index()])),
-                        Stop::Barrier | Stop::End => {
-                            turns.ready ^= 1 << index;
-                            turns.at_barrier |= u64::from(stop == Stop::Barrier) << index;
-                        }
-                    }
-                }
-                if yielded {
-                    return Ok(Outcome::Yielded);
-                }
-                // Waves that have ended count as having arrived.
-                turns.ready = std::mem::take(&mut turns.at_barrier);
-                if turns.ready == 0 {
-                    return Ok(Outcome::Finished);
-                }
-                if spent > BUDGET * shape.waves as i64 || shape.precision == Precision::Step {
-                    return Ok(Outcome::Yielded);
-                }
+        let mut waves = Waves { registers, wave_words: *wave_words, lanes, turns };
+        self.runtime
+            .with_session(memory, |session| self.scheduler.run(session, &mut waves, shape, epoch))
+    }
+}
+
+/// The waves of the workgroup that runs.
+struct Waves<'a> {
+    registers: &'a mut [u32],
+    wave_words: usize,
+    lanes: usize,
+    turns: &'a mut Turns,
+}
+
+impl Waves<'_> {
+    #[inline(always)]
+    fn words(&mut self, index: usize) -> &mut [u32] {
+        &mut self.registers[index * self.wave_words..][..self.wave_words]
+    }
+
+    #[inline(always)]
+    fn key(&mut self, index: usize) -> Key {
+        let wave = Wave { lanes: self.lanes, words: self.words(index) };
+        Key { pc: wave.pc(), mode: wave.mode(), full_exec: wave.has_full_exec() }
+    }
+
+    /// Runs wave `index` through one translation. The waves of a workgroup mostly go the same way,
+    /// so if it arrives at a barrier or ends, the following ones that are at `key` too run at once.
+    /// Returns the last wave that ran, and why it stopped.
+    #[inline(always)]
+    fn run_alike(
+        &mut self,
+        mut index: usize,
+        key: Key,
+        budget: &mut Budget,
+        mut run: impl FnMut(usize, &mut [u32], &mut Budget) -> Result<Stop, Box<Fault>>,
+    ) -> Result<(usize, Stop), Box<Fault>> {
+        let end = index + (self.turns.ready >> index).trailing_ones() as usize;
+        loop {
+            let stop = run(index, self.words(index), budget)?;
+            if !matches!(stop, Stop::Barrier | Stop::End) {
+                return Ok((index, stop));
             }
-        })
+            self.turns.ready ^= 1 << index;
+            self.turns.at_barrier |= u64::from(stop == Stop::Barrier) << index;
+            if index + 1 == end || budget.left < BUDGET / 2 || self.key(index + 1) != key {
+                return Ok((index, stop));
+            }
+            index += 1;
+        }
     }
 }
 
 impl Scheduler {
-    /// Runs a wave until it stops for another reason than a jump, or has used its budget.
     #[inline(always)]
-    fn run_wave(
+    fn run(
         &mut self,
         session: &mut Session<'_, '_>,
-        words: &mut [u32],
-        &Shape { context, precision, .. }: &Shape,
+        waves: &mut Waves<'_>,
+        shape: &Shape,
         epoch: u64,
-        budget: &mut Budget,
-    ) -> Result<Stop, Box<Fault>> {
-        let lanes = session.memory.lanes;
+    ) -> Result<Outcome, Box<Fault>> {
+        let is_stepping = shape.precision == Precision::Step;
+        let mut spent = 0;
         loop {
-            let wave = Wave { words: &mut *words, lanes };
-            let (pc, mode, full_exec) = (wave.pc(), wave.mode(), wave.has_full_exec());
-            let Translation { region, form, .. } =
-                self.recent.get(Key { pc, mode, full_exec }, || {
-                    let (started, entry) =
-                        (Instant::now(), Entry { context, precision, pc, mode, full_exec });
-                    let translation = self.engine.translation(&entry, session.memory.view, epoch);
-                    self.counters.compile_time += started.elapsed();
-                    translation
-                });
-            let stop = match form {
-                Form::Compiled(versions) => {
-                    session.run((&region.function, versions), wave, budget)?
+            let mut to_run = waves.turns.ready;
+            while to_run != 0 {
+                let (mut index, mut budget) =
+                    (to_run.trailing_zeros() as usize, Budget { left: BUDGET, penalties: 0 });
+                let stop = loop {
+                    let (last, stop) =
+                        self.run_region(session, waves, index, (shape, epoch), &mut budget)?;
+                    index = last;
+                    if stop != Stop::Jump || budget.left < 0 || is_stepping {
+                        break stop;
+                    }
+                };
+                to_run &= !1 << index;
+                spent += BUDGET - budget.left;
+                self.counters.wave_instructions += (BUDGET - budget.left - budget.penalties) as u64;
+                if stop == Stop::Interrupt {
+                    return Ok(Outcome::Interrupt(waves.words(index)[Reg::M0.index()]));
                 }
-                Form::Interpreted(layout) => self.interpreter.run(
-                    (&region.function, layout),
-                    wave,
-                    &mut session.memory,
-                    budget,
-                )?,
-            };
-            if stop != Stop::Jump || budget.left < 0 || precision == Precision::Step {
-                return Ok(stop);
+            }
+            let turns = &mut *waves.turns;
+            if turns.ready != 0 {
+                return Ok(Outcome::Yielded);
+            }
+            // Waves that have ended count as having arrived.
+            turns.ready = std::mem::take(&mut turns.at_barrier);
+            if turns.ready == 0 {
+                return Ok(Outcome::Finished);
+            }
+            if spent > BUDGET * shape.waves as i64 || is_stepping {
+                return Ok(Outcome::Yielded);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn run_region(
+        &mut self,
+        session: &mut Session<'_, '_>,
+        waves: &mut Waves<'_>,
+        index: usize,
+        (&Shape { context, precision, .. }, epoch): (&Shape, u64),
+        budget: &mut Budget,
+    ) -> Result<(usize, Stop), Box<Fault>> {
+        let key @ Key { pc, mode, full_exec } = waves.key(index);
+        let Translation { region, form, .. } = self.recent.get(key, || {
+            let (started, entry) =
+                (Instant::now(), Entry { context, precision, pc, mode, full_exec });
+            let translation = self.engine.translation(&entry, session.memory.view, epoch);
+            self.counters.compile_time += started.elapsed();
+            translation
+        });
+        match form {
+            Form::Compiled(versions) => {
+                session.with_code((&region.function, versions), budget, |call, budget| {
+                    waves.run_alike(index, key, budget, |index, words, budget| {
+                        call.run(index, words, budget)
+                    })
+                })
+            }
+            Form::Interpreted(layout) => {
+                waves.run_alike(index, key, budget, |index, words, budget| {
+                    let (memory, code) = (&mut session.memory, (&region.function, layout));
+                    memory.wave = index;
+                    self.interpreter.run(code, Wave { words, lanes: memory.lanes }, memory, budget)
+                })
             }
         }
     }

@@ -9,7 +9,8 @@ use std::sync::atomic::{Ordering, fence};
 
 use wavesmith_memory::View;
 use wavesmith_semantics::ir::{
-    Access, Atomic, Helper, HelperBody, Inst, Lanes, MAX_HELPER_ARGS, MAX_LANES, Op, Space, Value,
+    Access, Atomic, Helper, HelperBody, Inst, Lanes, MAX_HELPER_INPUTS, MAX_HELPER_OUTPUTS,
+    MAX_LANES, Op, Space, Value,
 };
 use wavesmith_semantics::{aperture, set_bits};
 
@@ -23,9 +24,9 @@ pub const POLL_COST: i64 = 1 << 10;
 #[repr(C, align(64))]
 pub struct Operands {
     /// A helper's arguments; for an access, `low`, `high` and the data.
-    pub dwords: [Lanes; MAX_HELPER_ARGS],
+    pub dwords: [Lanes; MAX_HELPER_INPUTS],
     /// The dwords of the result.
-    pub results: [Lanes; 16],
+    pub results: [Lanes; MAX_HELPER_OUTPUTS],
     /// The lanes that take part.
     pub mask: u64,
     /// An access's `base`.
@@ -55,8 +56,12 @@ impl Operands {
 
     /// Calls a helper.
     fn call(&mut self, helper: &Helper, arity: usize, lanes: usize) {
+        if let HelperBody::Registers { outputs, body } = helper.body {
+            return body(&self.dwords[..arity], &mut self.results[..outputs]);
+        }
         let mut results = [0; MAX_LANES];
         match helper.body {
+            HelperBody::Registers { .. } => {}
             HelperBody::Lane(function) => {
                 for lane in set_bits(self.mask) {
                     results[lane] = function(&std::array::from_fn(|arg| {

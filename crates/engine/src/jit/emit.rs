@@ -1,4 +1,8 @@
-//! Encodes an allocated program, with its slow paths out of line.
+//! Encodes an allocated program.
+//!
+//! The code from a guard to its last access is encoded twice, with the same registers. The hot copy
+//! trusts the guards. A guard that fails jumps to the careful copy, out of line, in which each
+//! access asks whether it needs its slow path.
 
 use iced_x86::Code::{self, *};
 
@@ -27,8 +31,15 @@ struct Emitter<'a> {
     isa: Isa,
     allocation: &'a Allocation,
     marks: Vec<(usize, u32)>,
-    /// Each slow path: where it starts, where it returns to, and whose it is.
-    slow_paths: Vec<(Label, Label, &'a Inst)>,
+    detours: Vec<Detour<'a>>,
+}
+
+/// Instructions to encode out of line.
+struct Detour<'a> {
+    insts: &'a [Inst],
+    /// Where the hot code enters, for each instruction that can fail.
+    entries: Vec<Label>,
+    back: Label,
 }
 
 pub fn emit(program: Program, allocation: &Allocation, isa: Isa) -> MachineCode {
@@ -36,7 +47,7 @@ pub fn emit(program: Program, allocation: &Allocation, isa: Isa) -> MachineCode 
     pool.resize(pool.len().next_multiple_of(64), 0);
     let entry = pool.len();
     let asm = Assembler::new(pool);
-    let mut e = Emitter { asm, isa, allocation, marks: Vec::new(), slow_paths: Vec::new() };
+    let mut e = Emitter { asm, isa, allocation, marks: Vec::new(), detours: Vec::new() };
     let labels: Vec<Label> = blocks.iter().map(|_| e.asm.label()).collect();
     // A branch goes straight past an arm that only jumps on.
     let past = |index: usize| match blocks[index].terminator {
@@ -57,7 +68,7 @@ pub fn emit(program: Program, allocation: &Allocation, isa: Isa) -> MachineCode 
     order.sort_by_key(|&index| blocks[index].cold);
     for (place, &index) in order.iter().enumerate() {
         e.asm.bind(labels[index]);
-        blocks[index].insts.iter().for_each(|inst| e.inst(inst));
+        e.hot_block(&blocks[index].insts);
         let next = order.get(place + 1).copied();
         let last = match blocks[index].terminator {
             Terminator::Jump(target, _) => {
@@ -84,11 +95,7 @@ pub fn emit(program: Program, allocation: &Allocation, isa: Isa) -> MachineCode 
             e.asm.jump(None, labels[last]);
         }
     }
-    for (start, back, inst) in std::mem::take(&mut e.slow_paths) {
-        e.asm.bind(start);
-        e.slow_path(inst, back);
-        e.asm.jump(None, back);
-    }
+    std::mem::take(&mut e.detours).into_iter().for_each(|detour| e.detour(detour));
     MachineCode { bytes: e.asm.finish(), entry, marks: e.marks }
 }
 
@@ -100,7 +107,80 @@ fn number(register: Operand) -> u8 {
 }
 
 impl<'a> Emitter<'a> {
-    fn inst(&mut self, inst: &'a Inst) {
+    fn hot_block(&mut self, insts: &'a [Inst]) {
+        let (mut start, mut open_guards, mut entries) = (0, 0, Vec::new());
+        for (index, inst) in insts.iter().enumerate() {
+            match inst.kind {
+                Kind::Guard(_) | Kind::Check(_) | Kind::Outcall(_, Some(_)) => {
+                    if entries.is_empty() {
+                        start = index;
+                    }
+                    open_guards += usize::from(!matches!(inst.kind, Kind::Outcall(..)));
+                    let failed = self.asm.label();
+                    entries.push(failed);
+                    self.test(inst, failed);
+                }
+                Kind::Settle => open_guards -= 1,
+                Kind::OnMiss { .. } => {}
+                _ => self.inst(inst),
+            }
+            if open_guards == 0 && !entries.is_empty() {
+                let (entries, back) = (std::mem::take(&mut entries), self.asm.here());
+                self.detours.push(Detour { insts: &insts[start..=index], entries, back });
+            }
+        }
+    }
+
+    fn detour(&mut self, Detour { insts, entries, back }: Detour<'_>) {
+        let mut entries = entries.into_iter();
+        for (index, inst) in insts.iter().enumerate() {
+            let done = self.asm.label();
+            match inst.kind {
+                Kind::Guard(_) | Kind::Check(_) | Kind::Outcall(_, Some(_)) => {
+                    let failed = entries.next().expect("the hot code has made one");
+                    if index > 0 {
+                        self.test(inst, failed);
+                        self.asm.jump(None, done);
+                    }
+                    self.asm.bind(failed);
+                    match inst.kind {
+                        Kind::Outcall(request, _) => self.outcall(request),
+                        _ => self.asm.op(Mov_r64_rm64, &[result(inst), SINK]),
+                    }
+                }
+                Kind::OnMiss { request, replacement } => {
+                    self.jump_on_sink(inst, Cond::NotEqual, done);
+                    if let Some(request) = request {
+                        self.pass_operands(&inst.operands[1..], request, done);
+                        self.outcall(request);
+                    }
+                    if let Some(to @ Operand::Register(class, _)) = inst.result {
+                        self.copy(class, to, Operand::frame(replacement));
+                    }
+                }
+                Kind::EachLane { .. } => {
+                    self.jump_on_sink(inst, Cond::Equal, done);
+                    self.inst(inst);
+                }
+                Kind::Settle => {}
+                _ => self.inst(inst),
+            }
+            self.asm.bind(done);
+        }
+        self.asm.jump(None, back);
+    }
+
+    /// Encodes the test of an instruction that can fail.
+    fn test(&mut self, inst: &Inst, failed: Label) {
+        match inst.kind {
+            Kind::Guard(guard) => self.guard(&guard, inst, failed),
+            Kind::Check(cond) | Kind::Outcall(_, Some(cond)) => self.asm.jump(cond, failed),
+            _ => unreachable!("it cannot fail"),
+        }
+    }
+
+    /// Encodes an instruction that is the same in both copies.
+    fn inst(&mut self, inst: &Inst) {
         match inst.kind {
             Kind::X86(code) => {
                 let operands = inst.result.iter().chain(&inst.operands);
@@ -118,44 +198,17 @@ impl<'a> Emitter<'a> {
             }
             Kind::Mark(site) => self.marks.push((self.asm.position(), site)),
             Kind::Outcall(request, None) => self.outcall(request),
-            Kind::Outcall(_, Some(cond)) => {
-                self.with_slow_path(inst, |e, slow| e.asm.jump(cond, slow))
-            }
-            Kind::Guard(guard) => self.with_slow_path(inst, |e, miss| e.guard(&guard, inst, miss)),
-            Kind::OnMiss { .. } => self.with_slow_path(inst, |e, slow| e.jump_if_sink(inst, slow)),
             Kind::EachLane { transfer, bytes, displacement } => {
                 self.each_lane(inst, transfer, bytes, displacement);
             }
-            Kind::Fma(_) => unreachable!("the allocator picks a form"),
+            kind => unreachable!("{kind:?} is not encoded by itself"),
         }
     }
 
-    fn with_slow_path(&mut self, inst: &'a Inst, fast: impl FnOnce(&mut Self, Label)) {
-        let slow = self.asm.label();
-        fast(self, slow);
-        self.slow_paths.push((slow, self.asm.here(), inst));
-    }
-
-    fn jump_if_sink(&mut self, inst: &Inst, target: Label) {
+    /// Jumps if the pointer, which is the first operand, compares so with the sink.
+    fn jump_on_sink(&mut self, inst: &Inst, cond: Cond, target: Label) {
         self.asm.op(Cmp_r64_rm64, &[SINK, self.allocation.place(inst.operands[0])]);
-        self.asm.jump(Cond::Equal, target);
-    }
-
-    fn slow_path(&mut self, inst: &Inst, back: Label) {
-        match inst.kind {
-            Kind::Guard(_) => self.asm.op(Mov_r64_rm64, &[result(inst), SINK]),
-            Kind::Outcall(request, _) => self.outcall(request),
-            Kind::OnMiss { request, replacement } => {
-                if let Some(request) = request {
-                    self.pass_operands(&inst.operands[1..], request, back);
-                    self.outcall(request);
-                }
-                if let Some(to @ Operand::Register(class, _)) = inst.result {
-                    self.copy(class, to, Operand::frame(replacement));
-                }
-            }
-            _ => unreachable!("it has no slow path"),
-        }
+        self.asm.jump(cond, target);
     }
 
     /// Puts a strip's access in the frame, or goes `back` if it has no active lane.
@@ -237,7 +290,6 @@ impl<'a> Emitter<'a> {
     /// instruction sets, and moves each lane's bytes in one piece.
     fn each_lane(&mut self, inst: &Inst, transfer: Transfer, bytes: u8, displacement: i32) {
         let (offset, done) = (result(inst), self.asm.label());
-        self.jump_if_sink(inst, done);
         self.mask_bits(ECX, inst.operands[1], done);
         let again = self.asm.here();
         let by_lane =

@@ -11,14 +11,14 @@ pub const FAULTED: u32 = u32::MAX;
 /// What it returns after a host fault on guest memory.
 pub const VANISHED: u32 = u32::MAX - 1;
 
-/// Runs generated code, and returns its `eax` and what is left of the budget.
+/// Runs generated code, and returns its `eax`.
 ///
 /// # Safety
 /// `code` must have been generated for this host, and `wave` must have the registers that its
 /// region names. `frame` must start an arena, with its spans backed and its `outcall` and `call`
 /// set.
 #[inline(always)]
-pub unsafe fn enter(code: usize, wave: *mut u32, frame: *mut Frame, mut budget: i64) -> (u32, i64) {
+pub unsafe fn enter(code: usize, wave: *mut u32, frame: *mut Frame, budget: &mut i64) -> u32 {
     let result: usize;
     // SAFETY: generated code keeps to the registers that `frame` describes and to the memory that
     // the caller vouches for. It may change every other register but `rsp`.
@@ -29,20 +29,29 @@ pub unsafe fn enter(code: usize, wave: *mut u32, frame: *mut Frame, mut budget: 
             "mov rbx, rdi",
             "mov rbp, rsi",
             "call rax",
-            "vzeroupper",
             "pop rbp",
             "pop rbx",
             in("rdi") wave,
             in("rsi") frame.byte_add(frame::BELOW),
             inlateout("rax") code => result,
-            inout("r15") budget,
+            inout("r15") *budget,
             out("r12") _,
             out("r13") _,
             out("r14") _,
             clobber_abi("sysv64"),
         );
     }
-    (result as u32, budget)
+    result as u32
+}
+
+/// Clears the upper halves of the vector registers, which would slow down the SSE code that follows.
+///
+/// # Safety
+/// The host must have AVX.
+#[inline(always)]
+pub unsafe fn leave_vector_code() {
+    // SAFETY: it changes only registers that a call may change.
+    unsafe { asm!("vzeroupper", clobber_abi("sysv64"), options(nomem, nostack, preserves_flags)) };
 }
 
 /// Where generated code resumes after a host fault. It keeps nothing on the stack.

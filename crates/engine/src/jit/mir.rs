@@ -196,12 +196,16 @@ pub enum Kind {
     Fma([Code; 3]),
     /// Tied to the address.
     Guard(Guard),
+    /// Tied to a host pointer, which becomes the sink if the condition holds.
+    Check(Cond),
     /// `(pointer, mask)`: unless the pointer is the sink, moves each active lane's bytes between
     /// its offset from the pointer and the staging area. The result is a temporary.
     EachLane { transfer: Transfer, bytes: u8, displacement: i32 },
     /// `(pointer)`, or with a request `(pointer, mask, base, dwords...)`: if the pointer is the
     /// sink, makes the request, and replaces the tied value by this place in the frame.
     OnMiss { request: Option<Request>, replacement: i32 },
+    /// Says that no later instruction asks whether some guard has failed.
+    Settle,
     /// Makes a request whose operands are in the frame, if the condition holds.
     Outcall(Request, Option<Cond>),
     /// Says that host faults from here on are this site's.

@@ -13,9 +13,9 @@ use super::mir::Request;
 use super::plan::Shape;
 use super::versions::{Code, Versions};
 use super::{Isa, entry};
+use crate::Fault;
 use crate::effects::Memory;
 use crate::worker::Budget;
-use crate::{Fault, Wave};
 
 /// Generated code returns a place in this list.
 pub const STOPS: [Stop; 5] = [Stop::Jump, Stop::Barrier, Stop::Yield, Stop::Interrupt, Stop::End];
@@ -39,7 +39,7 @@ pub struct Session<'a, 'b> {
 }
 
 /// A run of generated code that is under way. The frame points at it.
-struct Call<'a, 'b, 'c> {
+pub struct Call<'a, 'b, 'c> {
     session: &'c mut Session<'a, 'b>,
     function: &'c Function,
     versions: &'c Versions,
@@ -110,35 +110,29 @@ unsafe fn redirect(frame: *mut Frame, rip: usize, host_address: usize) -> Option
     Some((entry::vanished as *const ()).addr())
 }
 
-impl Session<'_, '_> {
-    /// Runs the current wave through a function, and says why it left.
+impl<'a, 'b> Session<'a, 'b> {
+    /// Lets `body` run waves through a function.
     ///
-    /// The function must have been made for the wave's context, and `versions` from the function
+    /// The function must have been made for the waves' context, and `versions` from the function
     /// for this runtime's instruction set.
     #[inline(always)]
-    pub fn run(
+    pub fn with_code<T>(
         &mut self,
         (function, versions): (&Function, &Versions),
-        wave: Wave<&mut [u32]>,
         budget: &mut Budget,
-    ) -> Result<Stop, Box<Fault>> {
-        let (frame, code, memory) = (self.frame, versions.latest(), &mut self.memory);
-        let scratch =
-            memory.scratch.as_mut_ptr().wrapping_add(memory.wave * memory.wave_scratch_bytes);
-        let mut call = Call { session: self, function, versions, code };
-        // SAFETY: the lifter names only registers that the context has. The session keeps LDS and
-        // scratch borrowed, and the view keeps the other spans backed until `forget_spans`.
-        let (result, left) = unsafe {
-            (*frame).scratch.host = scratch.expose_provenance();
-            (*frame).penalties = budget.penalties;
-            (*frame).call = (&raw mut call).cast();
-            let returned = entry::enter(code.entry, wave.words.as_mut_ptr(), frame, budget.left);
+        body: impl FnOnce(&mut Call<'a, 'b, '_>, &mut Budget) -> T,
+    ) -> T {
+        let (frame, before) = (self.frame, budget.left);
+        let mut call = Call { session: self, function, versions, code: versions.latest() };
+        let result = body(&mut call, budget);
+        // SAFETY: the frame outlives the session, and generated code has returned.
+        unsafe {
+            entry::leave_vector_code();
             (*frame).call = std::ptr::null_mut();
-            budget.penalties = (*frame).penalties;
-            returned
-        };
-        self.runtime.since_surprise += (std::mem::replace(&mut budget.left, left) - left) as u64;
-        STOPS.get(result as usize).copied().ok_or_else(|| self.take_fault())
+            budget.penalties += std::mem::take(&mut (*frame).penalties);
+        }
+        self.runtime.since_surprise += (before - budget.left) as u64;
+        result
     }
 
     #[cold]
@@ -167,6 +161,27 @@ pub(super) unsafe extern "sysv64" fn serve(frame: *mut Frame, request: u32) -> b
 }
 
 impl Call<'_, '_, '_> {
+    /// Runs the wave with this index and these registers, and says why it left.
+    #[inline(always)]
+    pub fn run(
+        &mut self,
+        index: usize,
+        words: &mut [u32],
+        budget: &mut Budget,
+    ) -> Result<Stop, Box<Fault>> {
+        let (frame, memory) = (self.session.frame, &mut self.session.memory);
+        memory.wave = index;
+        let scratch = memory.scratch.as_mut_ptr().wrapping_add(index * memory.wave_scratch_bytes);
+        // SAFETY: the lifter names only registers that the context has. The session keeps LDS and
+        // scratch borrowed, and the view keeps the other spans backed until `forget_spans`.
+        let result = unsafe {
+            (*frame).scratch.host = scratch.expose_provenance();
+            (*frame).call = std::ptr::from_mut(self).cast();
+            entry::enter(self.code.entry, words.as_mut_ptr(), frame, &mut budget.left)
+        };
+        STOPS.get(result as usize).copied().ok_or_else(|| self.session.take_fault())
+    }
+
     fn serve(
         &mut self,
         frame: &mut Frame,

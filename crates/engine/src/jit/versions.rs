@@ -92,6 +92,15 @@ impl Versions {
             MmapMut::map_anon(bytes.len()).expect("there is memory for generated code");
         memory.copy_from_slice(&bytes);
         let memory = memory.make_exec().expect("this process may run generated code");
+        if let Some(folder) = std::env::var_os("WAVESMITH_JIT_DUMP") {
+            let name =
+                std::path::Path::new(&folder).join(format!("{:x}", memory.as_ptr().addr() + entry));
+            let plans: String =
+                plans.iter().map(|(value, plan)| format!("{value:?}: {plan:?}\n")).collect();
+            let written = std::fs::write(name.with_extension("ir"), format!("{f}{plans}"))
+                .and_then(|()| std::fs::write(name.with_extension("bin"), &bytes[entry..]));
+            written.unwrap_or_else(|error| eprintln!("wavesmith: {}: {error}", name.display()));
+        }
         Code { entry: memory.as_ptr().addr() + entry, memory, sites, marks, version }
     }
 

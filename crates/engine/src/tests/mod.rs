@@ -80,7 +80,11 @@ impl<'a> Runner<'a> {
         let (wave, budget) =
             (Wave { words: &mut words[..], lanes }, &mut Budget { left: 0, penalties: 0 });
         let stop = self.runtime.with_session(memory, |session| match &self.form {
-            Form::Compiled(versions) => session.run((self.function, versions), wave, budget),
+            Form::Compiled(versions) => {
+                session.with_code((self.function, versions), budget, |call, budget| {
+                    call.run(0, wave.words, budget)
+                })
+            }
             Form::Interpreted(layout) => Interpreter::default().run(
                 (self.function, layout),
                 wave,

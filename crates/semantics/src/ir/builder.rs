@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::{
     Access, Alu, Args, Atomic, Block, ByAddress, Exit, Expr, Function, Helper, HelperBody, Inst,
-    Lanes, MAX_HELPER_ARGS, Op, Space, Stop, Terminator, Type, Value,
+    Lanes, MAX_HELPER_ARGS, MAX_HELPER_INPUTS, Op, Space, Stop, Terminator, Type, Value,
 };
 use crate::{Cause, Reg};
 
@@ -185,7 +185,12 @@ impl Builder {
     pub fn call(&self, helper: &'static Helper, mask: Expr<'_>, args: &[Expr<'_>]) -> Expr<'_> {
         let mut all = Args::from_slice(&[mask.value]);
         push_dwords(&mut all, args);
-        assert!(all.len() <= 1 + MAX_HELPER_ARGS, "{} has too many arguments", helper.name);
+        let most = if matches!(helper.body, HelperBody::Lane(_)) {
+            MAX_HELPER_ARGS
+        } else {
+            MAX_HELPER_INPUTS
+        };
+        assert!(all.len() <= 1 + most, "{} has too many arguments", helper.name);
         self.op(Op::Call(ByAddress(helper)), &all)
     }
 
@@ -284,7 +289,8 @@ impl Builder {
             Op::Any | Op::OverBudget => (Type::Bool, false),
             Op::Permute => (Type::I32, f[args[1]].varying),
             Op::Call(ByAddress(helper)) => {
-                let sees_lanes = matches!(helper.body, HelperBody::Wave(_));
+                let sees_lanes =
+                    matches!(helper.body, HelperBody::Wave(_) | HelperBody::Registers { .. });
                 (helper.result, sees_lanes || any_varying(&args[1..]))
             }
             Op::Load(access) => {

@@ -70,8 +70,14 @@ impl Value {
     }
 }
 
-/// The most dwords that a [`Helper`] takes.
+/// The most dwords that a [`HelperBody::Lane`] takes.
 pub const MAX_HELPER_ARGS: usize = 8;
+
+/// The most dwords that any [`Helper`] takes.
+pub const MAX_HELPER_INPUTS: usize = 72;
+
+/// The most registers that a [`Helper`] gives.
+pub const MAX_HELPER_OUTPUTS: usize = 32;
 
 /// A plain Rust function, for an operation too rare or intricate to spell out in the IR.
 #[derive(Debug)]
@@ -91,6 +97,14 @@ pub enum HelperBody {
     Lane(fn(&[u32; MAX_HELPER_ARGS]) -> u64),
     /// A pure function that sees all lanes: arguments, active lanes, and a zeroed result per lane.
     Wave(fn(&[Lanes], u64, &mut [u64])),
+    /// A pure function from whole registers to whole registers, such as a matrix product. It
+    /// ignores the mask, and [`Op::Part`] gives its outputs.
+    Registers {
+        /// How many registers it gives.
+        outputs: usize,
+        /// Takes the arguments, and must write every lane of the outputs.
+        body: fn(&[Lanes], &mut [Lanes]),
+    },
     /// A uniform value that changes by itself, such as a clock.
     Volatile(fn() -> u64),
 }
@@ -147,7 +161,7 @@ pub enum Op {
     Call(ByAddress<Helper>),
     /// `(mask, base, low, high)`: reads memory, for `Part` to pick from. See [`Access`].
     Load(Access),
-    /// `(load)`: one dword of a load, zero-extended. Lanes outside its mask are unspecified.
+    /// `(load)`: one dword of a load, zero-extended, or one output of a call. Lanes outside its mask are unspecified.
     Part(u8),
     /// `(mask, base, low, high, dwords...)`. Where lanes collide, the highest wins.
     Store(Access),
@@ -172,6 +186,17 @@ impl Op {
             Op::Fence | Op::FaultIf(_) | Op::Count(_) => true,
             Op::Call(helper) => matches!(helper.0.body, HelperBody::Volatile(_)),
             _ => false,
+        }
+    }
+
+    /// How many dwords [`Op::Part`] can pick from, if it applies.
+    pub fn parts(self) -> Option<usize> {
+        match self {
+            Op::Load(access) => Some(access.dwords()),
+            Op::Call(ByAddress(Helper { body: HelperBody::Registers { outputs, .. }, .. })) => {
+                Some(*outputs)
+            }
+            _ => None,
         }
     }
 

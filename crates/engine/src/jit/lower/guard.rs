@@ -6,13 +6,13 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use iced_x86::Code::*;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use wavesmith_semantics::ir::{Access, IntCond, Op, Space, Type, Value};
 
 use super::vector::{ADD, AND, BROADCAST, OR, SHL_BY};
 use super::{Lowering, scalar};
 use crate::jit::frame;
-use crate::jit::mir::{Class, Cond, FRAME, Guard, Inst, Kind, Operand, VReg};
+use crate::jit::mir::{Class, Cond, Guard, Inst, Kind, Operand, VReg};
 use crate::jit::plan::{Distances, Plan, Shape};
 
 /// Offsets further apart than this are guarded apart.
@@ -135,6 +135,22 @@ impl Lowering<'_> {
         Guarded { displacement: guarded.displacement + (access.offset - start) * scale, ..guarded }
     }
 
+    /// Marks the place after each guard's last slow path.
+    pub(super) fn settle_guards(&mut self) {
+        let mut settled = FxHashSet::default();
+        let mut insts = Vec::with_capacity(self.local.insts.len());
+        for mut inst in std::mem::take(&mut self.local.insts).into_iter().rev() {
+            if matches!(inst.kind, Kind::OnMiss { .. })
+                && settled.insert(inst.operands[0].vreg().copied())
+            {
+                insts.push(Inst::new(Kind::Settle, &[]));
+            }
+            insts.push(inst);
+        }
+        insts.reverse();
+        self.local.insts = insts;
+    }
+
     /// A strip of a mask, unless it is known to be full.
     pub(super) fn partial_mask(&mut self, mask: Value, strip: usize) -> Option<VReg> {
         (!self.f.is_ones(mask)).then(|| self.vector(mask, strip))
@@ -234,7 +250,11 @@ impl Lowering<'_> {
         }
         let host = self.op(Class::Gpr, Mov_r64_rm64, &[field(frame::SPAN_HOST)]);
         let missed = self.any(&strays);
-        (self.tied(missed.conditional_move(), host, &[Operand::gpr(FRAME)]), 0, Some(offsets))
+        (
+            self.push(Class::Gpr, Inst { tied: Some(host), ..Inst::new(Kind::Check(missed), &[]) }),
+            0,
+            Some(offsets),
+        )
     }
 
     /// Where each lane's scratch offset is among the wave's. No lane may straddle dwords.

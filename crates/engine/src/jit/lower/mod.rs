@@ -156,6 +156,7 @@ impl Lowering<'_> {
             }
             ir::Terminator::Exit(exit) => self.exit(exit, mode),
         };
+        self.settle_guards();
         Block { params, insts: std::mem::take(&mut self.local.insts), terminator, cold: block.cold }
     }
 

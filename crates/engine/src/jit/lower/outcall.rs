@@ -61,7 +61,7 @@ impl Lowering<'_> {
                 let result = self.result(value, dword, strip);
                 self.define(part, strip, [result; 2]);
             }
-            if !self.is_used[value.index()] || matches!(inst.op, Op::Load(_)) {
+            if !self.is_used[value.index()] || inst.op.parts().is_some() {
                 continue;
             }
             let low = self.result(value, 0, strip);
