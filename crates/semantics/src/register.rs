@@ -27,6 +27,9 @@ impl Reg {
     /// The low half of XNACK_MASK.
     pub const XNACK_MASK: Reg = Reg(132);
 
+    /// The first of seven registers that say how far a tensor transfer has come.
+    pub const TRANSFER: Reg = Reg(136);
+
     /// SGPR `index`, below 106.
     pub const fn sgpr(index: usize) -> Reg {
         assert!(index < Self::VCC.0 as usize);

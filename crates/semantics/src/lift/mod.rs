@@ -75,7 +75,7 @@ pub fn lift<'a>(
     let run = |part: Instruction| {
         let rule = rule_of(part.operation());
         let rule = rule.ok_or_else(|| Cause::Unmodelled(part.mnemonic().to_owned()))?;
-        let lifter = Lifter::new(builder, *context, part, pc..next, *mode);
+        let lifter = Lifter::new(builder, *context, part, pc..next, mode.at(pc));
         rule(&lifter);
         lifter.finish()
     };

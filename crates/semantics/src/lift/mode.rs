@@ -2,7 +2,8 @@
 //!
 //! Relative register addressing needs M0 at translation time. The upper dword then *pins* it: bit
 //! 63 is set, and bits 32 to 62 hold the low bits of M0. A wave that waits at a GWS barrier pins
-//! the barrier's phase in the same way.
+//! the barrier's phase in the same way. During a tensor transfer, bit 62 alone is set above the low
+//! bits of the instruction's address.
 
 use wavesmith_isa::{Feature, Generation, Target};
 
@@ -10,6 +11,7 @@ use crate::Mode;
 use crate::ir::Expr;
 
 const PINNED: u64 = 1 << 63;
+const IN_TRANSFER: u64 = 1 << 62;
 
 impl Mode {
     pub(super) const DX10_CLAMP: u64 = 1 << 8;
@@ -42,6 +44,22 @@ impl Mode {
 
     pub(super) fn unpinned(self) -> Mode {
         Mode(u64::from(self.0 as u32))
+    }
+
+    /// This mode while the instruction at `pc` repeats itself.
+    pub(super) fn in_transfer(self, pc: u64) -> Mode {
+        Mode(self.unpinned().0 | IN_TRANSFER | pc << 34 >> 2)
+    }
+
+    pub(super) fn is_in_transfer_at(self, pc: u64) -> bool {
+        self == self.in_transfer(pc)
+    }
+
+    /// The mode for the instruction at `pc`: a transfer ends when another instruction is reached.
+    pub(super) fn at(self, pc: u64) -> Mode {
+        let has_ended =
+            self.0 & (PINNED | IN_TRANSFER) == IN_TRANSFER && !self.is_in_transfer_at(pc);
+        if has_ended { self.unpinned() } else { self }
     }
 
     /// This mode with `m0` pinned.

@@ -1,6 +1,6 @@
 //! Float sources and results: flushing, `omod` and `clamp`.
 
-use wavesmith_isa::{Field, Generation};
+use wavesmith_isa::{Field, Generation, Operand, OperandType};
 
 use super::value::Rules;
 use super::{Float, Format};
@@ -8,7 +8,7 @@ use crate::Mode;
 use crate::ir::{Expr, FloatCond, Rounding};
 use crate::lift::Lifter;
 use crate::lift::name::Integer;
-use crate::lift::operands::Element;
+use crate::lift::operands::{Element, SOURCES};
 
 impl<'a> Lifter<'a> {
     /// MODE has one setting for f32, and one for f16 and f64. It does not apply to bf16.
@@ -42,7 +42,13 @@ impl<'a> Lifter<'a> {
 
     /// A source whose denormals stay, whatever MODE says.
     pub fn unflushed(&self, index: usize, format: Format, element: Element) -> Float<'a> {
-        let bits = self.integer(index, Integer { bits: format.bits(), signed: false }, element);
+        let Some(operand) = self.operand(SOURCES[index]) else { return self.zero(format) };
+        // The tables give some sources of f16 an integer's type, and with it other constants.
+        let is_untyped = operand.ty == OperandType::B16 && format == Format::F16;
+        let operand =
+            if is_untyped { Operand { ty: OperandType::F16, ..operand } } else { operand };
+        let bits =
+            self.fetch(index, &operand, Integer { bits: format.bits(), signed: false }, element);
         self.as_float(if format == Format::F64 { bits.zero_extend() } else { bits }, format)
     }
 

@@ -38,6 +38,15 @@ macro_rules! function {
 }
 pub(super) use function;
 
+/// Counts arrivals off a barrier in LDS. The count that runs below zero takes one from the phase
+/// above it, and starts again from the value in the upper dword (CDNA 5 ISA, 11.2.2).
+pub const ARRIVE: Atomic = function!(|old, arrivals, _| {
+    const PENDING: u64 = (1 << 29) - 1;
+    let state = u64::from((old as u32).wrapping_sub(arrivals as u32));
+    let state = if state >> 28 & 1 == 0 { state } else { state & !PENDING | old >> 32 & 0xffff };
+    old >> 32 << 32 | state
+});
+
 impl Update {
     /// Parses both the spelling of LDS (`min_i64`) and that of memory (`smin_x2`).
     pub fn parse(name: &str) -> Option<Update> {

@@ -4,7 +4,7 @@ use wavesmith_isa::{Field, Role};
 
 use super::Location;
 use super::action::Datum;
-use super::atomic::Update;
+use super::atomic::{ARRIVE, Update};
 use crate::ir::{Address, Atomic, Expr, Space};
 use crate::lift::{Lifter, Rule, rule};
 
@@ -13,6 +13,10 @@ pub fn find(name: &str) -> Option<Rule> {
     match (verb, rest) {
         ("append", _) => return rule(|l| count_lanes(l, 1)),
         ("consume", _) => return rule(|l| count_lanes(l, u64::MAX)),
+        ("atomic", "async_barrier_arrive_b64") => return rule(|l| _ = arrive(l, l.builder.u64(1))),
+        ("atomic", "barrier_arrive_rtn_b64") => {
+            return rule(|l| l.write(Role::Vdst, 0, arrive(l, l.read_pair(Role::Data0, 0))));
+        }
         ("read", "addtid_b32") => {
             return rule(|l| l.write(Role::Vdst, 0, by_lane(l, 4).load(l, 4)[0]));
         }
@@ -77,6 +81,10 @@ pub fn locate<'a>(l: &Lifter<'a>, index: Expr<'a>, offset: u32) -> Location<'a> 
         l.unmodelled("the global data share");
     }
     Location::new(l, Address { space: Space::Lds, base: None, index, offset: offset as i32 })
+}
+
+fn arrive<'a>(l: &Lifter<'a>, arrivals: Expr<'a>) -> Expr<'a> {
+    locate(l, l.read(Role::Vaddr, 0), l.field(Field::Offset)).update(l, ARRIVE, &[arrivals])
 }
 
 fn m0_address<'a>(l: &Lifter<'a>) -> Expr<'a> {

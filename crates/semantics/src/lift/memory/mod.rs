@@ -11,6 +11,7 @@ mod gws;
 pub mod lds;
 mod location;
 mod scalar;
+mod tensor;
 
 use wavesmith_isa::Field;
 
@@ -27,6 +28,7 @@ pub fn find(name: &str) -> Option<Rule> {
         "flat" | "global" | "scratch" | "cluster" => flat::find(space, rest),
         "buffer" => buffer::find(rest),
         "ds" => gws::find(rest).or_else(|| lds::find(rest)),
+        "tensor" => tensor::find(rest),
         "s" => scalar::find(rest),
         _ => None,
     }

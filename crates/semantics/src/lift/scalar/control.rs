@@ -1,4 +1,4 @@
-//! Branches, calls, barriers, messages and the instructions that only affect timing.
+//! Branches, calls, messages and the instructions that only affect timing.
 
 use wavesmith_isa::{Field, Generation, Role};
 
@@ -7,9 +7,6 @@ use crate::ir::{Expr, Stop};
 use crate::lift::name::Integer;
 use crate::lift::{Flow, Lifter, Rule, rule};
 use crate::{Cause, Reg};
-
-/// The number of the barrier that all waves of a workgroup belong to.
-const WORKGROUP_BARRIER: i16 = -1;
 
 /// `llvm.debugtrap`, which the trap handler ignores unless a debugger is attached.
 const DEBUG_TRAP: u32 = 3;
@@ -48,13 +45,6 @@ pub fn find(name: &str) -> Option<Rule> {
         },
         "s_endpgm" | "s_endpgm_saved" | "s_endpgm_ordered_ps" => |l| l.pause(Stop::End),
         "s_sleep" | "s_sleep_var" | "s_monitor_sleep" => |l| l.pause(Stop::Yield),
-        "s_barrier" => |l| l.pause(Stop::Barrier),
-        // Arriving only at the wait delays the others, but cannot change what they compute.
-        "s_barrier_signal" => |l| require_workgroup_barrier(l, l.read(Role::Src0, 0).constant()),
-        "s_barrier_wait" => |l| {
-            require_workgroup_barrier(l, Some(l.field(Field::Simm16).into()));
-            l.pause(Stop::Barrier);
-        },
         "s_trap" => |l| match l.field(Field::Simm16) & 0xff {
             DEBUG_TRAP => {}
             number => l.fail(Cause::Trap(number as u16)),
@@ -103,12 +93,6 @@ fn save_next_address(l: &Lifter<'_>) {
 
 fn jump(l: &Lifter<'_>) {
     l.leave(Stop::Jump, l.read_pair(Role::Src0, 0));
-}
-
-fn require_workgroup_barrier(l: &Lifter<'_>, number: Option<u64>) {
-    if number.is_none_or(|number| number as i16 != WORKGROUP_BARRIER) {
-        l.unmodelled("a barrier other than the workgroup's");
-    }
 }
 
 fn send_message(l: &Lifter<'_>) {

@@ -48,12 +48,22 @@ pub fn real_time<'a>(l: &Lifter<'a>) -> Expr<'a> {
     l.builder.call(&CLOCK, l.builder.bool(true), &[])
 }
 
+/// Nibbles: the workgroup's coordinates in its cluster, the last coordinates, and the last rank.
+fn cluster<'a>(l: &Lifter<'a>) -> Expr<'a> {
+    l.builder.get(Reg::ttmp(6))
+}
+
+pub fn is_in_cluster<'a>(l: &Lifter<'a>) -> Expr<'a> {
+    cluster(l).has(0xf << 24)
+}
+
 /// The hardware registers that have a meaning here.
 enum Register {
     Mode,
     Status,
-    /// Where the wave runs. Every wave is the first of the first compute unit, in no cluster.
+    /// Where the wave runs. Every wave is the first of the first compute unit.
     Placement,
+    Cluster,
     MemoryBases,
     FlatScratch(Reg),
     /// How dependencies are checked, which affects timing only.
@@ -70,14 +80,13 @@ fn named_field(l: &Lifter<'_>) -> Option<(Register, u32, u32)> {
     let register = match (id, l.generation()) {
         (1, _) => Register::Mode,
         (2, Gfx9 | Gfx10 | Gfx11) => Register::Status,
-        (4, Gfx9 | Gfx10) | (23 | 24, Gfx10 | Gfx11 | Gfx12 | Gfx1250) | (28, Gfx1250) => {
-            Register::Placement
-        }
+        (4, Gfx9 | Gfx10) | (23 | 24, Gfx10 | Gfx11 | Gfx12 | Gfx1250) => Register::Placement,
         (20, Gfx9) if l.has(Feature::Cdna3) => Register::Placement,
         (15, Gfx9 | Gfx10 | Gfx11) => Register::MemoryBases,
         (20 | 21, Gfx10 | Gfx11 | Gfx12 | Gfx1250) => {
             Register::FlatScratch(Reg::FLAT_SCRATCH.plus(id as usize - 20))
         }
+        (28, Gfx1250) => Register::Cluster,
         (26, Gfx12 | Gfx1250) => Register::Scheduling,
         (29, Gfx10 | Gfx11 | Gfx12 | Gfx1250) => Register::CyclesLow,
         (30, Gfx12 | Gfx1250) => Register::CyclesHigh,
@@ -99,6 +108,10 @@ fn get_register(l: &Lifter<'_>) {
             l.scc().as_flag() | is_empty(Reg::EXEC) << 9 | is_empty(Reg::VCC) << 10 | VALID
         }
         Register::Placement => l.constant(0),
+        Register::Cluster => {
+            let [x, y, z, last_x, last_y] = [0, 4, 8, 12, 16].map(|at| cluster(l).field(at, 4));
+            is_in_cluster(l).as_flag() << 6 | (x + (last_x + 1) * (y + (last_y + 1) * z)) << 21
+        }
         Register::MemoryBases => l.constant((aperture::LDS >> 32 | aperture::SCRATCH >> 48) as u32),
         Register::FlatScratch(reg) => l.builder.get(reg),
         Register::CyclesLow if l.generation() < Generation::Gfx12 => cycles(l).low().field(0, 20),
@@ -123,7 +136,12 @@ fn set_register(l: &Lifter<'_>) {
 
 fn set_mode_field<'a>(l: &Lifter<'a>, offset: u32, width: u32, value: Expr<'a>) {
     let old = l.constant(l.mode.0 as u32);
-    let new = old.with_field(offset, width, l.uniform(value));
+    let mut new = old.with_field(offset, width, l.uniform(value));
+    // This instruction sets the banks whichever field it names, and LLVM counts on that.
+    if l.has(Feature::VgprBanks) && l.instruction.operation().name() == "s_setreg_imm32_b32" {
+        new =
+            new.with_field(Mode::VGPR_BANKS_OFFSET, 8, value >> u64::from(Mode::VGPR_BANKS_OFFSET));
+    }
     if l.generation() == Generation::Gfx9 {
         let changes = (new ^ old).has(Mode::GPR_INDEXING | Mode::SKIP_VECTORS);
         l.builder.fault_if(changes, l.unmodelled_cause("a change of GPR_IDX_EN or VSKIP"));

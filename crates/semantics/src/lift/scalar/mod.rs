@@ -1,6 +1,7 @@
 //! Scalar instructions, apart from those on floats and memory.
 
 mod alu;
+mod barrier;
 mod control;
 mod hardware;
 mod relative;
@@ -8,5 +9,7 @@ mod relative;
 use super::Rule;
 
 pub fn find(name: &str) -> Option<Rule> {
-    [alu::find, control::find, hardware::find, relative::find].iter().find_map(|find| find(name))
+    [alu::find, barrier::find, control::find, hardware::find, relative::find]
+        .iter()
+        .find_map(|find| find(name))
 }
