@@ -31,39 +31,46 @@ impl Reg {
     pub const TRANSFER: Reg = Reg(136);
 
     /// SGPR `index`, below 106.
+    #[inline]
     pub const fn sgpr(index: usize) -> Reg {
         assert!(index < Self::VCC.0 as usize);
         Reg(index as u16)
     }
 
     /// Trap temporary `index`, below 16.
+    #[inline]
     pub const fn ttmp(index: usize) -> Reg {
         assert!(index < 16);
         Reg(108 + index as u16)
     }
 
     /// Vector register `index`. Accumulator registers follow the ordinary ones.
+    #[inline]
     pub const fn vgpr(index: usize) -> Reg {
         assert!(index < Self::MAX_VECTORS);
         Reg((Self::SCALARS + index) as u16)
     }
 
     /// The register `count` places after this one.
+    #[inline]
     pub const fn plus(self, count: usize) -> Reg {
         Reg(self.0 + count as u16)
     }
 
     /// The place of this register among all: scalars first, then vectors.
+    #[inline]
     pub const fn index(self) -> usize {
         self.0 as usize
     }
 
     /// The number of a vector register, or `None` for a scalar one.
+    #[inline]
     pub const fn vector_index(self) -> Option<usize> {
         self.index().checked_sub(Self::SCALARS)
     }
 
     /// Whether the register has a value per lane.
+    #[inline]
     pub const fn is_vector(self) -> bool {
         self.vector_index().is_some()
     }

@@ -1,36 +1,9 @@
 //! Encodes instructions and links their labels.
 
-use iced_x86::{Code, Encoder, Instruction, OpCodeOperandKind, OpKind, Register};
+use iced_x86::{Code, Encoder, Instruction, OpKind, Register};
 
+use super::forms::{Form, forms};
 use super::mir::{Base, Cond, Operand};
-
-/// Whether an operand of an instruction may be in memory.
-pub fn accepts_memory(code: Code, operand: usize) -> bool {
-    use OpCodeOperandKind::*;
-    let kind = code.op_code().op_kind(operand as u32);
-    matches!(kind, r32_or_mem | r64_or_mem | xmm_or_mem | ymm_or_mem | zmm_or_mem | k_or_mem)
-}
-
-/// Whether an operand of an instruction is a whole general register.
-pub fn is_64_bit(code: Code, operand: usize) -> bool {
-    first_register(code.op_code().op_kind(operand as u32)) == Register::RAX
-}
-
-/// Register 0 of the width that an operand has.
-fn first_register(kind: OpCodeOperandKind) -> Register {
-    use OpCodeOperandKind::*;
-    match kind {
-        r8_or_mem | r8_reg => Register::AL,
-        r16_or_mem | r16_reg => Register::AX,
-        r32_or_mem | r32_reg | r32_rm | r32_opcode | r32_vvvv => Register::EAX,
-        r64_or_mem | r64_reg | r64_rm | r64_opcode | r64_vvvv => Register::RAX,
-        xmm_or_mem | xmm_reg | xmm_rm | xmm_vvvv | xmm_is4 => Register::XMM0,
-        ymm_or_mem | ymm_reg | ymm_rm | ymm_vvvv | ymm_is4 => Register::YMM0,
-        zmm_or_mem | zmm_reg | zmm_rm | zmm_vvvv => Register::ZMM0,
-        k_or_mem | k_reg | k_rm | k_vvvv => Register::K0,
-        _ => Register::None,
-    }
-}
 
 fn register(first: Register, number: u8) -> Register {
     // AH to BH come between BL and SPL.
@@ -93,7 +66,7 @@ impl Assembler {
     pub fn masked(&mut self, code: Code, operands: &[Operand], mask: Option<u8>) {
         let mut inst = Instruction::default();
         inst.set_code(code);
-        let kinds = code.op_code().op_kinds();
+        let kinds = forms(code);
         assert_eq!(kinds.len(), operands.len(), "the operands of {code:?}");
         for (index, (&operand, &kind)) in (0..).zip(operands.iter().zip(kinds)) {
             let mut memory = |base: Register, displacement: i32| {
@@ -103,30 +76,30 @@ impl Assembler {
                 // 1 lets the encoder choose the shortest.
                 inst.set_memory_displ_size(if base == Register::RIP { 8 } else { 1 });
             };
-            match operand {
-                Operand::Register(_, number) => {
-                    inst.set_op_register(index, register(first_register(kind), number));
+            match (operand, kind) {
+                (Operand::Register(_, number), Form::Register { first, .. }) => {
+                    inst.set_op_register(index, register(first, number));
                 }
-                Operand::Memory(Base::Pool, offset) => memory(Register::RIP, offset),
-                Operand::Memory(Base::Register(base), displacement) => {
+                (Operand::Memory(Base::Pool, offset), _) => memory(Register::RIP, offset),
+                (Operand::Memory(Base::Register(base), displacement), _) => {
                     memory(register(Register::RAX, base), displacement);
                 }
-                Operand::Indexed { base, index, scale, displacement } => {
+                (Operand::Indexed { base, index, scale, displacement }, _) => {
                     memory(register(Register::RAX, base), displacement);
                     inst.set_memory_index(register(Register::RAX, index));
                     inst.set_memory_index_scale(scale.into());
                 }
-                Operand::Immediate(bits) => {
-                    inst.set_op_kind(index, immediate_kind(kind));
+                (Operand::Immediate(bits), Form::Immediate(kind)) => {
+                    inst.set_op_kind(index, kind);
                     inst.set_immediate_i64(index, bits);
                 }
-                _ => unreachable!("{operand:?} has not been allocated"),
+                _ => unreachable!("{operand:?} does not suit {code:?}"),
             }
         }
         if let Some(mask) = mask {
             inst.set_op_mask(register(Register::K0, mask));
-            let writes_vector =
-                inst.op0_kind() == OpKind::Register && first_register(kinds[0]) == Register::ZMM0;
+            let writes_vector = inst.op0_kind() == OpKind::Register
+                && matches!(kinds[0], Form::Register { first: Register::ZMM0, .. });
             inst.set_zeroing_masking(writes_vector && !is_blend(code));
         }
         self.encode(&inst);
@@ -152,14 +125,4 @@ impl Assembler {
 fn is_blend(code: Code) -> bool {
     use Code::*;
     matches!(code, EVEX_Vpblendmd_zmm_k1z_zmm_zmmm512b32 | EVEX_Vpblendmq_zmm_k1z_zmm_zmmm512b64)
-}
-
-fn immediate_kind(kind: OpCodeOperandKind) -> OpKind {
-    match kind {
-        OpCodeOperandKind::imm8 => OpKind::Immediate8,
-        OpCodeOperandKind::imm32 => OpKind::Immediate32,
-        OpCodeOperandKind::imm32sex64 => OpKind::Immediate32to64,
-        OpCodeOperandKind::imm64 => OpKind::Immediate64,
-        other => unreachable!("{other:?} is no immediate that the JIT uses"),
-    }
 }

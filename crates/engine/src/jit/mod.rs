@@ -15,6 +15,7 @@ mod allocate;
 mod assembler;
 mod emit;
 mod entry;
+mod forms;
 mod frame;
 mod lower;
 mod mir;

@@ -254,7 +254,9 @@ impl Startup {
             for vgpr in 0..self.id_vgprs {
                 let register;
                 (register, ids) = ids.split_at(self.lanes);
-                wave.register_mut(Reg::vgpr(vgpr)).copy_from_slice(register);
+                // Pieces of a fixed size are copied without a call.
+                let pieces = wave.register_mut(Reg::vgpr(vgpr)).as_chunks_mut::<32>().0;
+                pieces.iter_mut().zip(register.as_chunks().0).for_each(|(to, from)| *to = *from);
             }
         }
         layout.waves.len()

@@ -34,6 +34,7 @@ struct Traits {
 }
 
 pub struct Facts {
+    pub on_entry: Known,
     /// By node; `None` where the entry does not lead.
     pub at_start: Vec<Option<Known>>,
     /// By value.
@@ -97,11 +98,13 @@ fn is_low_half(f: &Function, value: Value) -> bool {
 pub fn analyse(f: &Function, graph: &Graph, entry: &Entry) -> Facts {
     let exec = RegSet::exec(f.lanes);
     let ones = if entry.full_exec { exec } else { RegSet::EMPTY };
+    let on_entry = Known { ones, masks: exec, doubles: RegSet::EMPTY };
     let mut facts = Facts {
+        on_entry,
         at_start: vec![None; graph.nodes.len()],
         traits: vec![Traits::default(); f.insts.len()],
     };
-    facts.at_start[graph.entry] = Some(Known { ones, masks: exec, doubles: RegSet::EMPTY });
+    facts.at_start[graph.entry] = Some(on_entry);
     let mut pending = std::collections::BTreeSet::from([graph.entry]);
     while let Some(index) = pending.pop_first() {
         let (node, before) = (&graph.nodes[index], facts.at_start[index]);

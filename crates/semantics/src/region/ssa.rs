@@ -241,6 +241,11 @@ impl<'a> Ssa<'a> {
     fn exit(&mut self, head: Head, stop: Stop, [pc, mode]: [Value; 2], live: RegSet) {
         let mut written = Vec::from_iter(self.b.draft.borrow().registers.keys().copied());
         written.retain(|&reg| live.contains(reg) && self.b.get(reg) != self.b.initial(reg));
+        // What was all ones on entry need not be written so again.
+        let full = self.facts.on_entry.ones;
+        written.retain(|&reg| {
+            !full.contains(reg) || self.b.get(reg).constant() != Some(reg.ty().ones())
+        });
         written.sort_unstable();
         let sets = written.into_iter().map(|reg| (reg, self.read(reg).value)).collect();
         self.close(head, Terminator::Exit(Exit { stop, pc, mode, sets }));

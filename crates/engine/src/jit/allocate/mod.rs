@@ -7,11 +7,12 @@
 mod ranges;
 mod slots;
 
+use iced_x86::Register;
 use ranges::{FAR, Ranges};
 
 use super::Isa;
-use super::assembler::{accepts_memory, is_64_bit};
 use super::emit::SCRATCH_VECTOR;
+use super::forms::{Form, forms};
 use super::mir::{
     BUDGET, Base, Block, Class, FRAME, Inst, Kind, Operand, Program, RAX, RCX, Terminator, VReg,
     VRegInfo, WAVE,
@@ -323,9 +324,12 @@ impl Allocator<'_> {
             Kind::X86(code) => {
                 let (VRegInfo { class, home }, index) =
                     (self.vregs[vreg.index()], index + usize::from(inst.result.is_some()));
+                let Form::Register { first, or_memory: true } = forms(code)[index] else {
+                    return false;
+                };
                 let fits = match home {
                     Some(Operand::Immediate(_)) => false,
-                    Some(_) if class == Class::Gpr => !is_64_bit(code, index),
+                    Some(_) if class == Class::Gpr => first != Register::RAX,
                     _ => true,
                 };
                 let has_memory = inst
@@ -334,7 +338,7 @@ impl Allocator<'_> {
                     .any(|operand| matches!(operand, Operand::Memory(..) | Operand::Slot(_)));
                 let is_worth_loading =
                     || self.free[class as usize].count_ones() > 2 && self.later_uses(vreg, 2) == 2;
-                fits && !has_memory && accepts_memory(code, index) && !is_worth_loading()
+                fits && !has_memory && !is_worth_loading()
             }
             // The slow path cannot tell the class of an operand in memory; it assumes a vector.
             Kind::OnMiss { .. } => {

@@ -4,6 +4,7 @@
 //! lowered in their turn. The cheap ones that a user can absorb (conditions, negations, changes of
 //! form), and loads, wait until something asks for them.
 
+mod exit;
 mod guard;
 mod memory;
 mod outcall;
@@ -11,21 +12,21 @@ mod phases;
 mod scalar;
 mod shuffle;
 mod vector;
+mod weave;
 
 use iced_x86::Code::{self, *};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use wavesmith_semantics::ir::{self, Alu, Exit, Function, Op, Type, Value};
+use wavesmith_semantics::ir::{self, Alu, Function, Op, Type, Value};
 use wavesmith_semantics::{Mode, Reg};
 
 use super::mir::{
     BUDGET, Base, Block, Class, Inst, Kind, Operand, Program, RAX, Terminator, VReg, VRegInfo,
 };
 use super::plan::{Plan, Plans, Shape};
-use super::runtime::STOPS;
 use super::{Isa, frame};
 use crate::effects::poll_cost;
-use crate::wave;
+use weave::Strand;
 
 /// An instruction that generated code can hand to Rust.
 pub struct Site {
@@ -40,9 +41,6 @@ pub struct Site {
 /// One strip of a value: a register, or for 64 bits one for each half of the lanes.
 type Strip = [VReg; 2];
 
-/// A guest register, or one strip of it.
-type GuestPlace = (Reg, usize);
-
 /// What is known only within one block.
 #[derive(Default)]
 struct Local {
@@ -53,8 +51,6 @@ struct Local {
     groups: guard::Groups,
     /// The vector registers that the exit writes, by their value.
     vector_sets: FxHashMap<Value, SmallVec<[Reg; 1]>>,
-    /// The instructions that overwrite guest registers.
-    overwrites: Vec<(usize, GuestPlace)>,
 }
 
 struct Lowering<'a> {
@@ -73,8 +69,8 @@ struct Lowering<'a> {
     lowered: Vec<Option<Strip>>,
     /// By load, the parts that are used.
     parts: FxHashMap<Value, SmallVec<[(usize, Value); 4]>>,
-    /// The values that guest registers had on entry, and the constants.
-    entry_values: FxHashMap<GuestPlace, VReg>,
+    /// The values that guest registers had on entry, by their place; and the constants.
+    entry_values: FxHashMap<usize, VReg>,
     pooled: FxHashMap<SmallVec<[u32; 16]>, VReg>,
     sites: Vec<Site>,
     site_of: FxHashMap<Value, u32>,
@@ -204,44 +200,60 @@ impl Lowering<'_> {
     }
 
     fn phase(&mut self, values: &[Value]) {
-        for strip in 0..self.strips {
-            let mut loads = Vec::new();
-            for &value in values {
-                let inst = &self.f[value];
-                if strip > 0 && !inst.varying {
-                    continue;
-                }
-                match inst.op {
-                    _ if self.is_outcall(value) => {
-                        if strip == 0 {
-                            self.outcall(value);
-                        }
-                    }
-                    Op::Load(_) => loads.push(value),
-                    Op::Store(_) | Op::Atomic(..) => {
-                        loads.drain(..).for_each(|load| self.load(load, strip));
-                        self.store(value, strip);
-                    }
-                    // A locked instruction orders as `mfence` does, and sooner.
-                    Op::Fence => self
-                        .effect(Xchg_rm64_r64, &[Operand::frame(frame::MASK), Operand::gpr(RAX)]),
-                    Op::FaultIf(_) => self.fault_if(value),
-                    _ if self.waits_for_use(value) => {}
-                    _ if inst.varying || self.is_vector_operation(value) => {
-                        _ = self.strip(value, strip)
-                    }
-                    _ => _ = self.gpr(value),
-                }
-                if self.is_set_early(value) {
-                    self.write_back(value, strip);
-                }
-            }
-            loads.drain(..).for_each(|load| self.load(load, strip));
+        // Otherwise the first strand would lower what the others take for granted from their start.
+        for &value in values {
+            self.taken_whole(value).for_each(|arg| _ = self.registers(arg, true));
         }
+        let earlier = std::mem::take(&mut self.local.insts);
+        let strands = (0..self.strips).map(|strip| self.strand(values, strip)).collect();
+        self.local.insts = earlier;
+        self.weave(strands);
         for value in values {
             if self.is_set_early(*value) {
                 self.local.vector_sets.remove(value);
             }
+        }
+    }
+
+    fn strand(&mut self, values: &[Value], strip: usize) -> Strand {
+        let (mut loads, mut lengths) = (Vec::new(), Vec::with_capacity(values.len() + 1));
+        for &value in values {
+            let before = self.local.insts.len();
+            if strip == 0 || self.f[value].varying {
+                self.take_turn(value, strip, &mut loads);
+            }
+            lengths.push(self.local.insts.len() - before);
+        }
+        loads.into_iter().for_each(|load| self.load(load, strip));
+        lengths.push(usize::MAX);
+        Strand { insts: std::mem::take(&mut self.local.insts), lengths }
+    }
+
+    /// Lowers a strip of a value, unless it waits. `loads` are those that may still be waiting.
+    fn take_turn(&mut self, value: Value, strip: usize, loads: &mut Vec<Value>) {
+        let inst = &self.f[value];
+        match inst.op {
+            _ if self.is_outcall(value) => {
+                if strip == 0 {
+                    self.outcall(value);
+                }
+            }
+            Op::Load(_) => loads.push(value),
+            Op::Store(_) | Op::Atomic(..) => {
+                loads.drain(..).for_each(|load| self.load(load, strip));
+                self.store(value, strip);
+            }
+            // A locked instruction orders as `mfence` does, and sooner.
+            Op::Fence => {
+                self.effect(Xchg_rm64_r64, &[Operand::frame(frame::MASK), Operand::gpr(RAX)])
+            }
+            Op::FaultIf(_) => self.fault_if(value),
+            _ if self.waits_for_use(value) => {}
+            _ if inst.varying || self.is_vector_operation(value) => _ = self.strip(value, strip),
+            _ => _ = self.gpr(value),
+        }
+        if self.is_set_early(value) {
+            self.write_back(value, strip);
         }
     }
 
@@ -256,79 +268,6 @@ impl Lowering<'_> {
     /// Whether the exit's write of this value is made as soon as the value is.
     fn is_set_early(&self, value: Value) -> bool {
         self.f[value].varying && !self.waits_for_use(value)
-    }
-
-    /// Writes a strip to the vector registers that leave with it, which frees its host register.
-    fn write_back(&mut self, value: Value, strip: usize) {
-        for reg in self.local.vector_sets.get(&value).cloned().unwrap_or_default() {
-            let from = self.vector(value, strip);
-            self.local.overwrites.push((self.local.insts.len(), (reg, strip)));
-            self.store_vector(self.guest_place(reg, strip), from, None);
-        }
-    }
-
-    fn exit(&mut self, exit: &Exit, mode: Mode) -> Terminator {
-        for &(reg, value) in &exit.sets {
-            if !reg.is_vector() {
-                let (code, from) = match self.f.constant(value) {
-                    Some(bits) => (Mov_rm32_imm32, (bits as i32).into()),
-                    None => (Mov_rm32_r32, self.gpr(value).into()),
-                };
-                self.local.overwrites.push((self.local.insts.len(), (reg, 0)));
-                self.effect(code, &[self.guest_place(reg, 0), from]);
-            } else if self.local.vector_sets.contains_key(&value) {
-                (0..self.strips).for_each(|strip| self.write_back(value, strip));
-                self.local.vector_sets.remove(&value);
-            }
-        }
-        for (place, value) in [(wave::PC, exit.pc), (wave::MODE, exit.mode)] {
-            if place == wave::PC || self.f.constant(value) != Some(mode.0) {
-                let from = self.gpr(value);
-                self.effect(Mov_rm64_r64, &[Operand::wave(place), from.into()]);
-            }
-        }
-        self.rescue_overwritten();
-        Terminator::Return(
-            STOPS.iter().position(|&stop| stop == exit.stop).expect("all are listed") as u32,
-        )
-    }
-
-    /// Copies the entry values that are still needed when their homes are overwritten.
-    fn rescue_overwritten(&mut self) {
-        let mut insts = std::mem::take(&mut self.local.insts);
-        let mut last_use = FxHashMap::default();
-        for (index, inst) in insts.iter_mut().enumerate() {
-            let homed =
-                inst.uses_mut().filter(|vreg| self.program.vregs[vreg.index()].home.is_some());
-            last_use.extend(homed.map(|vreg| (*vreg, index)));
-        }
-        let mut overwrites = std::mem::take(&mut self.local.overwrites).into_iter().peekable();
-        let mut rescued = FxHashMap::default();
-        for (index, mut inst) in insts.into_iter().enumerate() {
-            let overwritten = overwrites.next_if(|&(at, _)| at == index);
-            let old = overwritten.and_then(|(_, place)| self.entry_values.get(&place).copied());
-            if let Some(old) = old.filter(|old| last_use.get(old).is_some_and(|&last| last > index))
-            {
-                let class = self.program.vregs[old.index()].class;
-                rescued.insert(old, self.push(class, Inst::new(Kind::Move(class), &[old.into()])));
-            }
-            if !rescued.is_empty() {
-                inst.uses_mut()
-                    .for_each(|vreg| *vreg = rescued.get(vreg).copied().unwrap_or(*vreg));
-            }
-            self.local.insts.push(inst);
-        }
-    }
-
-    fn guest_place(&self, reg: Reg, strip: usize) -> Operand {
-        Operand::wave(wave::place(reg, self.f.lanes) + strip * self.width)
-    }
-
-    fn entry_value(&mut self, reg: Reg, strip: usize) -> VReg {
-        let class = if reg.is_vector() { Class::Vector } else { Class::Gpr };
-        let vreg = self.vreg(class, Some(self.guest_place(reg, strip)));
-        self.entry_values.insert((reg, strip), vreg);
-        vreg
     }
 
     fn plan(&self, value: Value) -> Option<Plan> {

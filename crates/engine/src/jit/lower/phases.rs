@@ -18,7 +18,18 @@ fn shared_memories(space: Space) -> u8 {
     }
 }
 
-impl Lowering<'_> {
+impl<'a> Lowering<'a> {
+    /// The varying arguments of which an instruction needs every strip at once.
+    pub(super) fn taken_whole(&self, value: Value) -> impl Iterator<Item = Value> + use<'a> {
+        let (f, args) = (self.f, &self.f[value].args[..]);
+        let count = match f[value].op {
+            Op::ToBits | Op::Any | Op::Permute => 1,
+            _ if self.is_outcall(value) => args.len(),
+            _ => 0,
+        };
+        args[..count].iter().copied().filter(move |&arg| f[arg].varying)
+    }
+
     pub(super) fn phases(&self, body: &[Value]) -> Vec<Vec<Value>> {
         let mut phases = vec![Vec::new()];
         let mut phase_of = FxHashMap::<Value, usize>::default();
@@ -26,13 +37,9 @@ impl Lowering<'_> {
         for &value in body {
             let inst = &self.f[value];
             let is_outcall = self.is_outcall(value);
-            let crosses = |index: usize| match inst.op {
-                Op::ToBits | Op::Any | Op::Permute => index == 0,
-                _ => is_outcall,
-            };
-            let available = inst.args.iter().enumerate().filter_map(|(index, &arg)| {
-                Some(phase_of.get(&arg)? + usize::from(crosses(index) && self.f[arg].varying))
-            });
+            let available = inst.args.iter().filter_map(|arg| phase_of.get(arg).copied());
+            let available = available
+                .chain(self.taken_whole(value).filter_map(|arg| Some(phase_of.get(&arg)? + 1)));
             let (loads, stores) = match inst.op {
                 Op::Fence => (0, u8::MAX),
                 // An outcall does all strips at once, so even scratch must be in order.
