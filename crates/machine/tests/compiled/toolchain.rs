@@ -1,0 +1,124 @@
+//! Compiles OpenCL C and runs it.
+
+use std::fmt;
+use std::path::Path;
+use std::process::Command;
+
+use wavesmith_machine::runtime::{Config, Runtime, Value};
+use wavesmith_machine::{Device, EngineKind, Options};
+use wavesmith_object::CodeObject;
+
+/// Each target with each of its wave sizes, where that changes the code much.
+pub const TARGETS: [(&str, u32); 14] = [
+    ("gfx90a", 64),
+    ("gfx942", 64),
+    ("gfx1030", 32),
+    ("gfx1100", 32),
+    ("gfx1201", 32),
+    ("gfx1250", 32),
+    ("gfx900", 64),
+    ("gfx908", 64),
+    ("gfx950", 64),
+    ("gfx1010", 32),
+    ("gfx1151", 32),
+    ("gfx1030", 64),
+    ("gfx1100", 64),
+    ("gfx1201", 64),
+];
+
+/// The work-items in a workgroup.
+pub const GROUP: usize = 128;
+
+/// A count that the environment can raise for a long run.
+pub fn effort(usual: u64) -> u64 {
+    std::env::var("WAVESMITH_EFFORT").map_or(usual, |factor| usual * factor.parse::<u64>().unwrap())
+}
+
+/// What a command prints. It must succeed.
+pub fn output(command: &mut Command) -> Vec<u8> {
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    output.stdout
+}
+
+/// Clang, with arithmetic that means the same everywhere.
+pub fn clang() -> Command {
+    let mut command = Command::new("clang-22");
+    command.args(["-w", "-fwrapv", "-ffp-contract=off"]);
+    command
+}
+
+/// One build of a source.
+pub struct Build {
+    name: String,
+    bytes: Vec<u8>,
+}
+
+impl Build {
+    /// Fails with the compiler's message.
+    pub fn new(
+        source: &Path,
+        (target, lanes): (&str, u32),
+        flags: &[&str],
+    ) -> Result<Build, String> {
+        let object = source.with_extension("hsaco");
+        let mut command = clang();
+        command
+            .args(["--target=amdgcn-amd-amdhsa", "-nogpulib", "-cl-std=CL2.0", "-cl-no-stdinc"])
+            .args(["-cl-fp32-correctly-rounded-divide-sqrt", "-fno-crash-diagnostics"])
+            .arg(format!("-mcpu={target}"))
+            .args((lanes == 64).then_some("-mwavefrontsize64"))
+            .args(flags)
+            .args([source, Path::new("-o"), &object]);
+        let outcome = command.output().expect("clang-22 is installed");
+        if !outcome.status.success() {
+            return Err(String::from_utf8_lossy(&outcome.stderr).into());
+        }
+        Ok(Build {
+            name: format!("{target} wave{lanes} {}", flags[0]),
+            bytes: std::fs::read(object).unwrap(),
+        })
+    }
+
+    /// Runs `kernel(input, output)` for so many work-items on each engine, and gives the outputs.
+    pub fn run(
+        &self,
+        kernel: &str,
+        items: usize,
+        input: &[u64],
+        output_len: usize,
+    ) -> Vec<(EngineKind, Vec<u64>)> {
+        let object = CodeObject::parse(&self.bytes).unwrap();
+        let engines = EngineKind::ALL
+            .into_iter()
+            .filter(|&kind| kind != EngineKind::Auto && kind.is_available());
+        let run = |engine| {
+            let options = Options { engine, ..Options::default() };
+            let mut runtime = Runtime::new(Device::for_target(object.target()), &options).unwrap();
+            let module = runtime.load(&object).unwrap();
+            let mut bytes = vec![0; output_len * 8];
+            let buffers = [&to_bytes(input), &bytes].map(|bytes| runtime.upload(bytes).unwrap());
+            let config = Config::new([(items / GROUP) as u32, 1, 1], [GROUP as u16, 1, 1]);
+            let launch =
+                runtime.prepare(&module, kernel, &config, &buffers.map(Value::pointer)).unwrap();
+            runtime.run(&launch, None).unwrap_or_else(|error| panic!("{self}, {engine}: {error}"));
+            runtime.space().read(buffers[1], &mut bytes).unwrap();
+            (engine, from_bytes(&bytes))
+        };
+        engines.map(run).collect()
+    }
+}
+
+impl fmt::Display for Build {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+pub fn to_bytes(words: &[u64]) -> Vec<u8> {
+    words.iter().flat_map(|word| word.to_le_bytes()).collect()
+}
+
+pub fn from_bytes(bytes: &[u8]) -> Vec<u64> {
+    bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).collect()
+}
