@@ -1,116 +1,132 @@
-//! The driver of one process, from the moment that it first opens a device.
+//! The driver of one process.
 
+use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use rustix::io::Errno;
-use wavesmith_machine::{Machine, Options};
+use wavesmith_isa::Target;
+use wavesmith_machine::{DispatchStats, Fault, Host, Machine, Options};
 
 use crate::events::Events;
-use crate::ioctl::{Call, Error, Request, UserMemory};
-use crate::listener::Listener;
+use crate::ioctl::{Call, Error, INVALID, Request, UserMemory};
 use crate::memory::{Memory, address_space};
 use crate::pages::DeviceFile;
 use crate::queues::Queues;
-use crate::session::{self, Config};
-use crate::{code_check, drm, kfd, report};
-
-/// It is never dropped: runtimes go on calling it from their own exit handlers.
-static DRIVER: OnceLock<Driver> = OnceLock::new();
-/// The workers do not survive a fork, and a lock may have been held across it.
-static FORKED: AtomicBool = AtomicBool::new(false);
+use crate::svm::Svm;
+use crate::{Gpus, drm, kfd};
 
 /// A device that a program can open.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Node {
+    /// `/dev/kfd`.
     Kfd,
-    Render { minor: u32 },
+    /// `/dev/dri/renderD` with this minor number.
+    Render(u32),
 }
 
+/// What the kernel's driver keeps for one process, and the machine that serves its queues.
 pub struct Driver {
-    pub config: &'static Config,
-    pub file: DeviceFile,
-    pub machine: Machine,
-    pub events: Arc<Events>,
-    pub memory: Mutex<Memory>,
-    pub queues: Mutex<Queues>,
+    pub(crate) gpus: Gpus,
+    pub(crate) file: DeviceFile,
+    pub(crate) machine: Machine,
+    pub(crate) events: Arc<Events>,
+    pub(crate) memory: Mutex<Memory>,
+    pub(crate) queues: Mutex<Queues>,
+    pub(crate) svm: Svm,
     user: UserMemory,
 }
 
 impl Driver {
-    /// The driver, if this process or one that it was forked from has opened a device.
-    pub fn started() -> Option<&'static Self> {
-        DRIVER.get()
+    /// Starts a machine. Its interrupts become KFD events, and `host` hears of everything else.
+    pub fn new(
+        gpus: Gpus,
+        options: &Options,
+        host: Arc<dyn Host>,
+    ) -> Result<Self, wavesmith_machine::Error> {
+        let file = DeviceFile::new().map_err(io::Error::from)?;
+        let (space, events) = (address_space(&gpus), Arc::<Events>::default());
+        let host = Arc::new(Interrupts { events: events.clone(), host });
+        Ok(Self {
+            machine: Machine::new(space.clone(), options, host)?,
+            memory: Memory::new(space.clone(), &gpus).into(),
+            queues: Queues::new(&file, &gpus).map_err(io::Error::from)?.into(),
+            svm: Svm::new(space, &gpus),
+            user: UserMemory::default(),
+            gpus,
+            file,
+            events,
+        })
     }
 
-    /// The driver, if its workers are in this process.
-    pub fn running() -> Option<&'static Self> {
-        refuse_after_fork().ok().and(DRIVER.get())
+    /// The machine that serves the queues.
+    pub fn machine(&self) -> &Machine {
+        &self.machine
     }
 
-    pub fn open(node: Node, close_on_exec: bool) -> Result<OwnedFd, Errno> {
-        refuse_after_fork()?;
-        let config = session::config().ok_or(Errno::NODEV)?;
-        let driver = DRIVER.get_or_init(|| {
-            Self::start(config)
-                .unwrap_or_else(|error| report::fail(format!("cannot start the GPU: {error}")))
-        });
+    /// A descriptor on which `mmap` takes the offsets that ioctls return.
+    pub fn open(&self, node: Node, close_on_exec: bool) -> Result<OwnedFd, Errno> {
         let label = match node {
             Node::Kfd => 0,
-            Node::Render { minor } => Config::gpu_id(minor - config.first_render_minor),
+            Node::Render(minor) => minor.into(),
         };
-        driver.file.open(label.into(), close_on_exec)
+        self.file.open(label, close_on_exec)
     }
 
-    fn start(config: &'static Config) -> Result<Self, Box<dyn std::error::Error>> {
-        extern "C" fn note_fork() {
-            FORKED.store(true, Ordering::Relaxed);
-        }
-        // SAFETY: the handler only stores to an atomic.
-        unsafe { libc::pthread_atfork(None, None, Some(note_fork)) };
-        code_check::check_runtime(config);
-
-        let (file, space, events) = (DeviceFile::new()?, address_space(config), Arc::default());
-        let statistics = config.statistics || config.require_dispatch;
-        let options = Options {
-            threads: config.threads,
-            engine: config.engine,
-            statistics,
-            ..Options::default()
-        };
-        let listener = Listener::new(config, Arc::clone(&events));
-        let machine = Machine::new(space.clone(), &options, Arc::new(listener))?;
-        if config.may_time_out {
-            report::answer_with(|| DRIVER.wait().machine.waves().to_string())?;
-        }
-        let (memory, queues) =
-            (Memory::new(space, config).into(), Queues::new(&file, config)?.into());
-        Ok(Self { config, file, machine, events, memory, queues, user: UserMemory::default() })
+    /// The device that a descriptor from [`Self::open`], or a duplicate of one, stands for.
+    pub fn node_of(&self, file: BorrowedFd) -> Option<Node> {
+        self.file
+            .label(file)
+            .map(|label| if label == 0 { Node::Kfd } else { Node::Render(label as u32) })
     }
 
-    pub fn ioctl(&self, file: BorrowedFd, request: Request, argument: u64) -> Result<(), Errno> {
-        refuse_after_fork()?;
+    /// Performs an ioctl, whose argument is an address in this process.
+    pub fn ioctl(&self, node: Node, request: Request, argument: u64) -> Result<(), Error> {
         let call = Call { request, argument, user: &self.user };
-        let (device, name, result) = if request.family() == Request::KFD {
-            ("KFD", kfd::abi::name(request.number()), kfd::ioctl(self, &call))
-        } else {
-            let gpu = self.config.gpu_index(DeviceFile::label(file)? as u32).ok_or(Errno::NOTTY)?;
-            ("DRM", drm::abi::name(request.number()), drm::ioctl(self, gpu, &call))
-        };
-        result.map_err(|error| match error {
-            Error::Refused(errno) => errno,
-            Error::Unmodelled(detail) => {
-                let (number, name) = (request.number(), name.unwrap_or("unknown"));
-                report::warn(format!(
-                    "{device} ioctl {number:#04x} ({name}) failed: {detail} is not modelled"
-                ));
-                Errno::NOTTY
+        match (node, request.family()) {
+            (Node::Kfd, Request::KFD) => kfd::ioctl(self, &call),
+            (Node::Render(minor), Request::DRM) => {
+                drm::ioctl(self, self.gpus.with_render_minor(minor).ok_or(INVALID)?, &call)
             }
-        })
+            _ => Err(Errno::NOTTY.into()),
+        }
+    }
+
+    /// Says that the program is unmapping this range, in which it may have shared virtual memory.
+    /// Unless it has, this neither allocates nor waits for a thread that does.
+    pub fn host_unmapped(&self, address: u64, bytes: u64) {
+        self.svm.forget(address..address.saturating_add(bytes));
+    }
+
+    /// Makes every wait for events that is in progress fail, as closing the device would.
+    pub fn fail_waits(&self) {
+        self.events.fail_waits();
     }
 }
 
-fn refuse_after_fork() -> Result<(), Errno> {
-    if FORKED.load(Ordering::Relaxed) { Err(Errno::NODEV) } else { Ok(()) }
+struct Interrupts {
+    events: Arc<Events>,
+    host: Arc<dyn Host>,
+}
+
+impl Host for Interrupts {
+    fn interrupt(&self, event: u32) {
+        self.events.interrupt(event);
+    }
+
+    fn signalled(&self, value_address: u64) {
+        self.host.signalled(value_address);
+    }
+
+    fn fault(&self, fault: &Fault) {
+        self.host.fault(fault);
+    }
+
+    fn dispatch_finished(&self, stats: DispatchStats) {
+        self.host.dispatch_finished(stats);
+    }
+
+    fn code_target(&self, descriptor: u64) -> Option<Target> {
+        self.host.code_target(descriptor)
+    }
 }

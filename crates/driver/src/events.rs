@@ -13,6 +13,7 @@ use crate::pages::Pages;
 
 /// Events that have no mailbox take their ids from here on.
 const FIRST_SYSTEM_EVENT: u32 = 1 << 31;
+const NO_EVENT: u32 = u32::MAX;
 const EMPTY_MAILBOX: u64 = u64::MAX;
 
 #[derive(Default)]
@@ -60,7 +61,7 @@ impl Events {
     /// Returns the new event's id, which for a signal event is also the index of its mailbox.
     pub fn create(&self, is_signal: bool, auto_reset: bool) -> Result<u32> {
         let mut state = lock(&self.0);
-        let ids = if is_signal { 1..SIGNAL_EVENT_LIMIT } else { FIRST_SYSTEM_EVENT..u32::MAX };
+        let ids = if is_signal { 1..SIGNAL_EVENT_LIMIT } else { FIRST_SYSTEM_EVENT..NO_EVENT };
         let mut taken = state.events.range(ids.clone()).map(|(&id, _)| id);
         let id = ids.into_iter().find(|&id| taken.next() != Some(id)).ok_or(Errno::NOSPC)?;
         state.take_mail(id);
@@ -82,6 +83,13 @@ impl Events {
     pub fn reset(&self, id: u32) -> Result {
         lock(&self.0).events.get_mut(&id).ok_or(INVALID)?.signalled = false;
         Ok(())
+    }
+
+    pub fn fail_waits(&self) {
+        for waiter in lock(&self.0).waiters.values_mut() {
+            waiter.awaited.fill((NO_EVENT, true));
+            waiter.wakeup.notify_one();
+        }
     }
 
     /// An interrupt may carry only some bits of the id, so the mailboxes have the last word.

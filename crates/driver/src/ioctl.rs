@@ -1,41 +1,71 @@
 //! Passing ioctl arguments between the program and the driver, as the kernel does.
 
+use std::fmt;
+
 use bytemuck::{Pod, bytes_of, bytes_of_mut};
 use rustix::io::Errno;
 use wavesmith_memory::{AddressSpace, MissPolicy};
 
+use crate::{drm, kfd};
+
 /// Why an ioctl failed.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Error {
     /// The real driver would refuse too.
-    Refused(Errno),
+    #[error(transparent)]
+    Refused(#[from] Errno),
     /// The real driver has this feature, and we do not.
+    #[error("{0} is not modelled")]
     Unmodelled(String),
+    /// The machine cannot serve such a queue.
+    #[error("{0}")]
+    Queue(String),
+}
+
+impl Error {
+    /// What the program is told.
+    pub fn errno(&self) -> Errno {
+        match self {
+            Self::Refused(errno) => *errno,
+            Self::Unmodelled(_) => Errno::NOTTY,
+            Self::Queue(_) => Errno::INVAL,
+        }
+    }
 }
 
 pub type Result<T = ()> = std::result::Result<T, Error>;
 
 pub const INVALID: Error = Error::Refused(Errno::INVAL);
 
-impl From<Errno> for Error {
-    fn from(errno: Errno) -> Self {
-        Self::Refused(errno)
-    }
-}
-
 /// An ioctl's request code.
 #[derive(Clone, Copy)]
 pub struct Request(pub u32);
 
-impl Request {
-    pub const KFD: u8 = b'K';
-    pub const DRM: u8 = b'd';
+impl fmt::Display for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let number = self.number();
+        let (device, name) = match self.family() {
+            Self::KFD => ("KFD", kfd::abi::name(number)),
+            _ => ("DRM", drm::abi::name(number)),
+        };
+        write!(f, "{device} ioctl {number:#04x} ({})", name.unwrap_or("unknown"))
+    }
+}
 
-    pub fn number(self) -> u8 {
+impl Request {
+    pub(crate) const KFD: u8 = b'K';
+    pub(crate) const DRM: u8 = b'd';
+
+    /// Whether it is of a family that a GPU's devices take.
+    pub fn is_for_gpus(self) -> bool {
+        matches!(self.family(), Self::KFD | Self::DRM)
+    }
+
+    pub(crate) fn number(self) -> u8 {
         self.0 as u8
     }
 
-    pub fn family(self) -> u8 {
+    pub(crate) fn family(self) -> u8 {
         (self.0 >> 8) as u8
     }
 

@@ -1,32 +1,28 @@
 //! The KFD, DRM and sysfs that ROCm sees.
 //!
-//! A supervisor makes a [`session`]'s folder, and preloads this crate into a program. There the
-//! hooks stand in for `/dev/kfd`, the render nodes and the topology, and the driver turns ioctls
-//! into calls on the machine. Each process sends its [`report`]s back to the supervisor.
+//! [`Gpus`] describes the hardware and writes its topology. A [`Driver`] serves one process: it
+//! hands out device descriptors, and turns ioctls on them into calls on a machine.
 
-mod code_check;
-mod dmabuf;
 mod driver;
 mod drm;
 mod events;
-mod hooks;
+mod gpus;
 mod ioctl;
 mod kfd;
-mod listener;
-mod loaded;
 mod memory;
 mod pages;
 mod queues;
-pub mod report;
-pub mod session;
-mod signal_wait;
+mod sharing;
+mod svm;
 mod topology;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use code_check::{RUNTIME_LIBRARY, targets_known_to};
+pub use driver::{Driver, Node};
+pub use gpus::Gpus;
+pub use ioctl::{Error, Request};
 
-/// A panic inside a hook aborts the program, so poisoning carries no news.
+/// No lock here guards an invariant that a panic could leave half made.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

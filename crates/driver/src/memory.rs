@@ -6,16 +6,16 @@ use std::sync::Arc;
 use rustix::io::Errno;
 use wavesmith_memory::{AddressSpace, Backing, MissPolicy, Span};
 
+use crate::Gpus;
 use crate::ioctl::{INVALID, Result};
 use crate::pages::{PAGE, Pages};
-use crate::session::Config;
 
 /// The GPU addresses that a runtime may use.
 pub const GPU_ADDRESSES: std::ops::Range<u64> = 0x10000..1 << 47;
 
 /// With XNACK on, a GPU can reach all of the process, and runtimes rely on that.
-pub fn address_space(config: &Config) -> AddressSpace {
-    if !config.device.xnack {
+pub fn address_space(gpus: &Gpus) -> AddressSpace {
+    if !gpus.device.xnack {
         return AddressSpace::new(MissPolicy::Fault);
     }
     let space = AddressSpace::new(MissPolicy::Passthrough);
@@ -75,8 +75,8 @@ pub struct Memory {
 }
 
 impl Memory {
-    pub fn new(space: AddressSpace, config: &Config) -> Self {
-        let (vram_bytes, vram_used) = (config.device.vram_bytes, vec![0; config.gpus as usize]);
+    pub fn new(space: AddressSpace, gpus: &Gpus) -> Self {
+        let (vram_bytes, vram_used) = (gpus.device.vram_bytes, vec![0; gpus.count as usize]);
         Self {
             space,
             vram_bytes,

@@ -5,11 +5,10 @@ use std::sync::Arc;
 use rustix::io::Errno;
 use wavesmith_machine::{Device, Machine, QueueDescriptor, QueueId, QueueKind};
 
+use crate::Gpus;
 use crate::ioctl::{Error, INVALID, Result};
 use crate::kfd::abi::{self, CreateQueue, UpdateQueue};
 use crate::pages::{DeviceFile, Pages};
-use crate::report;
-use crate::session::Config;
 
 /// Each GPU has two pages of doorbells.
 const DOORBELLS: usize = 1024;
@@ -26,9 +25,9 @@ pub struct Queues {
 }
 
 impl Queues {
-    pub fn new(file: &DeviceFile, config: &Config) -> rustix::io::Result<Self> {
+    pub fn new(file: &DeviceFile, gpus: &Gpus) -> rustix::io::Result<Self> {
         let allocate = |_| Ok(&*Box::leak(Box::new(file.allocate(8 * DOORBELLS as u64)?)));
-        let doorbells = (0..config.gpus).map(allocate).collect::<rustix::io::Result<_>>()?;
+        let doorbells = (0..gpus.count).map(allocate).collect::<rustix::io::Result<_>>()?;
         Ok(Self { doorbells, queues: (0..DOORBELLS).map(|_| None).collect() })
     }
 
@@ -61,14 +60,13 @@ impl Queues {
             write_pointer: request.write_pointer_address,
             doorbell: Some(&doorbells.words()[slot]),
         };
-        let id = machine.create_queue(device, descriptor).map_err(|error| {
-            report::warn(format!("cannot create a queue: {error}"));
-            INVALID
-        })?;
+        let id = machine
+            .create_queue(device, descriptor)
+            .map_err(|error| Error::Queue(error.to_string()))?;
         self.queues[slot] =
             Some(Queue { id, ring: (request.ring_base_address, request.ring_size) });
         request.queue_id = slot as u32;
-        request.doorbell_offset = doorbells.offset() + 8 * slot as u64;
+        request.doorbell_offset = doorbells.offset().ok_or(INVALID)? + 8 * slot as u64;
         Ok(())
     }
 

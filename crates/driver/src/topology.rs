@@ -9,10 +9,11 @@ use std::{fs, io};
 
 use wavesmith_isa::Feature;
 
-use crate::session::Config;
+use crate::Gpus;
 
 const CAPABILITY_DOORBELL_2_0: u64 = 0x2000;
 const CAPABILITY_SRAM_ECC: u64 = 0x0400_0000;
+const CAPABILITY_SVM: u64 = 0x0800_0000;
 const HEAP_SYSTEM: u64 = 0;
 const HEAP_PUBLIC_VRAM: u64 = 1;
 const CACHE_DATA_OF_GPU: u64 = 9;
@@ -36,40 +37,44 @@ struct Node {
     p2p_links: Vec<Properties>,
 }
 
-/// Writes the files below `root`, at the paths that they have on a host with the GPUs.
-pub fn write(config: &Config, root: &Path) -> io::Result<()> {
-    let topology = root.join("sys/devices/virtual/kfd/kfd/topology");
-    write_file(&topology.join("generation_id"), "1\n")?;
-    write_properties(
-        &topology.join("system_properties"),
-        &properties! { platform_oem: 0, platform_id: 0, platform_rev: 0 },
-    )?;
-    let nodes =
-        std::iter::once(cpu(config)).chain((0..config.gpus).map(|index| gpu(config, index)));
-    for (number, node) in nodes.enumerate() {
-        node.write(&topology.join(format!("nodes/{number}")))?;
-    }
-    fs::create_dir(root.join("sys/class"))?;
-    symlink("../devices/virtual/kfd", root.join("sys/class/kfd"))?;
+impl Gpus {
+    /// Writes the files below `root`, at the paths that they have on a host with the GPUs.
+    pub fn write_topology(&self, root: &Path) -> io::Result<()> {
+        let topology = root.join("sys/devices/virtual/kfd/kfd/topology");
+        write_file(&topology.join("generation_id"), "1\n")?;
+        write_properties(
+            &topology.join("system_properties"),
+            &properties! { platform_oem: 0, platform_id: 0, platform_rev: 0 },
+        )?;
+        let nodes = std::iter::once(cpu(self)).chain((0..self.count).map(|index| gpu(self, index)));
+        for (number, node) in nodes.enumerate() {
+            node.write(&topology.join(format!("nodes/{number}")))?;
+        }
+        fs::create_dir(root.join("sys/class"))?;
+        symlink("../devices/virtual/kfd", root.join("sys/class/kfd"))?;
 
-    // rocminfo looks for the module, and older versions of it ask lsmod.
-    for (file, text) in [("initstate", "live\n"), ("refcnt", "0\n"), ("coresize", "4096\n")] {
-        write_file(&root.join("sys/module/amdgpu").join(file), text)?;
-    }
-    fs::create_dir(root.join("sys/module/amdgpu/holders"))?;
-    let host_modules = fs::read_to_string("/proc/modules").unwrap_or_default();
-    write_file(&root.join("proc/modules"), &format!("amdgpu 4096 0 - Live 0x0\n{host_modules}"))?;
+        // rocminfo looks for the module, and older versions of it ask lsmod.
+        for (file, text) in [("initstate", "live\n"), ("refcnt", "0\n"), ("coresize", "4096\n")] {
+            write_file(&root.join("sys/module/amdgpu").join(file), text)?;
+        }
+        fs::create_dir(root.join("sys/module/amdgpu/holders"))?;
+        let host_modules = fs::read_to_string("/proc/modules").unwrap_or_default();
+        write_file(
+            &root.join("proc/modules"),
+            &format!("amdgpu 4096 0 - Live 0x0\n{host_modules}"),
+        )?;
 
-    // Opening one of these is hooked. To everything else it is a character device, open to all.
-    fs::create_dir_all(root.join("dev/dri"))?;
-    let render_nodes = (0..config.gpus)
-        .map(|index| format!("dev/dri/renderD{}", config.first_render_minor + index));
-    render_nodes
-        .chain(["dev/kfd".into()])
-        .try_for_each(|device| symlink("/dev/null", root.join(device)))
+        // Opening one of these is hooked. To everything else it is a character device, open to all.
+        fs::create_dir_all(root.join("dev/dri"))?;
+        let render_nodes =
+            (0..self.count).map(|index| format!("dev/dri/renderD{}", self.render_minor(index)));
+        render_nodes
+            .chain(["dev/kfd".into()])
+            .try_for_each(|device| symlink("/dev/null", root.join(device)))
+    }
 }
 
-fn cpu(config: &Config) -> Node {
+fn cpu(gpus: &Gpus) -> Node {
     let system = rustix::system::sysinfo();
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     Node {
@@ -77,14 +82,14 @@ fn cpu(config: &Config) -> Node {
         mem_banks: vec![properties! {
             heap_type: HEAP_SYSTEM, size_in_bytes: system.totalram * u64::from(system.mem_unit), flags: 0, width: 64,
         }],
-        io_links: (1..=config.gpus).map(|node| link(0, node, 20)).collect(),
+        io_links: (1..=gpus.count).map(|node| link(0, node, 20)).collect(),
         ..Node::default()
     }
 }
 
-fn gpu(config: &Config, index: u32) -> Node {
-    let (device, node) = (&config.device, index + 1);
-    let has_ecc = config.sramecc && device.target.has(Feature::SramEcc);
+fn gpu(gpus: &Gpus, index: u32) -> Node {
+    let (device, node) = (&gpus.device, index + 1);
+    let has_ecc = gpus.sramecc && device.target.has(Feature::SramEcc);
     let first_simd = 0x8000_0000 + 0x1000 * index;
     let cache = |level: u32, bytes: u32| {
         properties! {
@@ -92,7 +97,7 @@ fn gpu(config: &Config, index: u32) -> Node {
         }
     };
     Node {
-        gpu_id: Config::gpu_id(index),
+        gpu_id: gpus.gpu_id(index),
         name: "ip discovery",
         properties: properties! {
             cpu_cores_count: 0,
@@ -113,7 +118,7 @@ fn gpu(config: &Config, index: u32) -> Node {
             device_id: device.pci_device,
             location_id: (index + 3) << 8,
             domain: 0,
-            drm_render_minor: config.first_render_minor + index,
+            drm_render_minor: gpus.render_minor(index),
             hive_id: 0,
             num_sdma_engines: 2,
             num_sdma_xgmi_engines: 0,
@@ -127,7 +132,7 @@ fn gpu(config: &Config, index: u32) -> Node {
             // Above every version that a runtime has a workaround for.
             fw_version: 1023,
             sdma_fw_version: 1023,
-            capability: CAPABILITY_DOORBELL_2_0 | if has_ecc { CAPABILITY_SRAM_ECC } else { 0 },
+            capability: CAPABILITY_DOORBELL_2_0 | CAPABILITY_SVM | if has_ecc { CAPABILITY_SRAM_ECC } else { 0 },
             debug_prop: 0,
             unique_id: u64::from_be_bytes(*b"wavesmi\0") + u64::from(index),
             num_xcc: device.xccs,
@@ -137,7 +142,7 @@ fn gpu(config: &Config, index: u32) -> Node {
         ],
         caches: vec![cache(1, device.l1_bytes), cache(2, device.l2_bytes)],
         io_links: vec![link(node, 0, 20)],
-        p2p_links: (1..=config.gpus)
+        p2p_links: (1..=gpus.count)
             .filter(|&peer| peer != node)
             .map(|peer| link(node, peer, 40))
             .collect(),

@@ -37,6 +37,12 @@ pub const FAMILY_GC_11_0_0: u32 = 145;
 pub const FAMILY_GC_11_5_0: u32 = 150;
 pub const FAMILY_GC_12_0_0: u32 = 152;
 
+pub const METADATA_SET: u32 = 1;
+pub const METADATA_GET: u32 = 2;
+pub const GEM_OP_GET_CREATE_INFO: u32 = 0;
+pub const DOMAIN_GTT: u64 = 2;
+pub const DOMAIN_VRAM: u64 = 4;
+
 pub const VA_OP_MAP: u32 = 1;
 pub const VA_OP_UNMAP: u32 = 2;
 pub const VM_PAGE_READABLE: u32 = 1 << 1;
@@ -50,6 +56,10 @@ structures! {
     PrimeHandle { handle: u32, flags: u32, fd: i32 }
     /// A handle goes in, and an offset comes out in its place.
     GemMmap { handle_or_offset: u64 }
+    /// Flags, tiling, a length and up to 256 bytes, none of which means anything to the driver.
+    GemMetadata { handle: u32, operation: u32, head: [u64; 3], rest: [u64; 32] }
+    GemOp { handle: u32, operation: u32, value: u64 }
+    GemCreateInfo { size: u64, alignment: u64, domains: u64, domain_flags: u64 }
     GemVa {
         handle: u32, pad: u32, operation: u32, flags: u32, va_address: u64, offset_in_bo: u64,
         map_size: u64,

@@ -21,7 +21,7 @@ pub fn answer(driver: &Driver, gpu: u32, call: &Call, request: &mut Info) -> Res
         bytes.resize(request.return_size as usize, 0);
         call.user.write(request.return_pointer, &bytes)
     };
-    let device = &driver.config.device;
+    let device = &driver.gpus.device;
     let total = device.vram_bytes;
     let usage = || total - lock(&driver.memory).free_vram(gpu);
     match request.query {

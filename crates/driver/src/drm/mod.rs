@@ -4,10 +4,14 @@
 pub mod abi;
 mod info;
 
+use std::sync::atomic::Ordering::SeqCst;
+
 use self::abi::*;
 use crate::driver::Driver;
-use crate::ioctl::{Call, Error, Result};
-use crate::{dmabuf, lock};
+use crate::ioctl::{Call, Error, INVALID, Result};
+use crate::lock;
+use crate::memory::Buffer;
+use crate::pages::PAGE;
 
 pub fn ioctl(driver: &Driver, gpu: u32, call: &Call) -> Result {
     let memory = || lock(&driver.memory);
@@ -18,18 +22,17 @@ pub fn ioctl(driver: &Driver, gpu: u32, call: &Call) -> Result {
         }),
         AMDGPU_INFO => call.with(|request| info::answer(driver, gpu, call, request)),
         PRIME_FD_TO_HANDLE => call.with(|request: &mut PrimeHandle| {
-            let mut memory = memory();
-            let buffer = dmabuf::import(&memory, request.fd)?;
-            request.handle = memory.share(buffer, 0);
+            request.handle = driver.import_dmabuf(request.fd, 0)?;
             Ok(())
         }),
         PRIME_HANDLE_TO_FD => call.with(|request: &mut PrimeHandle| {
-            request.fd = dmabuf::export(&memory(), request.handle)?;
+            request.fd = driver.export_dmabuf(request.handle)?;
             Ok(())
         }),
         AMDGPU_GEM_MMAP => call.with(|request: &mut GemMmap| {
-            request.handle_or_offset =
-                memory().buffer(request.handle_or_offset as u32)?.pages()?.offset();
+            let offset = memory().buffer(request.handle_or_offset as u32)?.pages()?.offset();
+            let unmodelled = || Error::Unmodelled("host access to another process's memory".into());
+            request.handle_or_offset = offset.ok_or_else(unmodelled)?;
             Ok(())
         }),
         AMDGPU_GEM_VA => call.with(
@@ -53,6 +56,29 @@ pub fn ioctl(driver: &Driver, gpu: u32, call: &Call) -> Result {
                 }
             },
         ),
+        AMDGPU_GEM_METADATA => call.with(|request: &mut GemMetadata| {
+            let memory = memory();
+            let stored = memory.buffer(request.handle)?.pages()?.metadata();
+            for (word, stored) in request.head.iter_mut().chain(&mut request.rest).zip(stored) {
+                match request.operation {
+                    METADATA_SET => stored.store(*word, SeqCst),
+                    METADATA_GET => *word = stored.load(SeqCst),
+                    _ => return Err(INVALID),
+                }
+            }
+            Ok(())
+        }),
+        AMDGPU_GEM_OP => call.with(|request: &mut GemOp| {
+            if request.operation != GEM_OP_GET_CREATE_INFO {
+                return Err(Error::Unmodelled(format!("operation {}", request.operation)));
+            }
+            let Buffer { size, in_vram, .. } = **memory().buffer(request.handle)?;
+            let domains = if in_vram { DOMAIN_VRAM } else { DOMAIN_GTT };
+            call.user.write(
+                request.value,
+                &[GemCreateInfo { size, alignment: PAGE, domains, domain_flags: 0 }],
+            )
+        }),
         GEM_CLOSE => call.with(|request: &mut GemClose| memory().close(request.handle)),
         _ => Err(Error::Unmodelled("it".into())),
     }

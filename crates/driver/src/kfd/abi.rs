@@ -2,6 +2,7 @@
 //! neither read nor write are left out.
 
 use crate::ioctl::{numbers, structures};
+use crate::pages::PagesName;
 
 numbers! {
     GET_VERSION = 0x01,
@@ -66,6 +67,21 @@ pub const MEM_MMIO_REMAP: u32 = 1 << 4;
 pub const MEM_AQL_QUEUE: u32 = 1 << 27;
 pub const MEM_WRITABLE: u32 = 1 << 31;
 
+pub const SVM_SET_ATTRIBUTES: u32 = 0;
+pub const SVM_GET_ATTRIBUTES: u32 = 1;
+pub const SVM_PREFERRED_LOCATION: u32 = 0;
+pub const SVM_PREFETCH_LOCATION: u32 = 1;
+pub const SVM_ACCESS: u32 = 2;
+pub const SVM_ACCESS_IN_PLACE: u32 = 3;
+pub const SVM_NO_ACCESS: u32 = 4;
+pub const SVM_SET_FLAGS: u32 = 5;
+pub const SVM_CLEAR_FLAGS: u32 = 6;
+pub const SVM_GRANULARITY: u32 = 7;
+pub const SVM_LOCATION_UNDEFINED: u32 = u32::MAX;
+pub const SVM_FLAG_HOST_ACCESS: u32 = 1 << 0;
+pub const SVM_FLAG_COHERENT: u32 = 1 << 1;
+pub const SVM_FLAG_GPU_READ_ONLY: u32 = 1 << 3;
+
 structures! {
     Version { major: u32, minor: u32 }
     /// The start of every argument that names a queue or an event first.
@@ -107,5 +123,10 @@ structures! {
     }
     ImportDmabuf { va_addr: u64, handle: u64, gpu_id: u32, dmabuf_fd: i32 }
     ExportDmabuf { handle: u64, flags: u32, dmabuf_fd: i32 }
+    IpcExport { handle: u64, share_handle: PagesName }
+    IpcImport { handle: u64, va_addr: u64, mmap_offset: u64, share_handle: PagesName, gpu_id: u32, flags: u32 }
+    /// The attributes follow it.
+    Svm { start: u64, size: u64, operation: u32, attributes: u32 }
+    SvmAttribute { kind: u32, value: u32 }
     XnackMode { enabled: i32 }
 }

@@ -19,7 +19,7 @@ pub fn create(driver: &Driver, request: &mut CreateEvent) -> Result {
             0 => Ok(driver.file.allocate(8 * u64::from(SIGNAL_EVENT_LIMIT))?),
             named => lock(&driver.memory).buffer(handle(named)?)?.pages().cloned(),
         })?;
-        request.event_page_offset = if is_signal { mailboxes.offset() } else { 0 };
+        request.event_page_offset = if is_signal { mailboxes.offset().ok_or(INVALID)? } else { 0 };
     }
     let id = driver.events.create(is_signal, request.auto_reset != 0)?;
     (request.event_id, request.event_trigger_data, request.event_slot_index) = (id, id, id);

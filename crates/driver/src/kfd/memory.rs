@@ -6,12 +6,13 @@ use rustix::mm::{MsyncFlags, msync};
 use super::abi::*;
 use crate::driver::Driver;
 use crate::ioctl::{Call, Error, INVALID, Result};
+use crate::lock;
 use crate::memory::{Buffer, Memory, Storage};
 use crate::pages::PAGE;
-use crate::session::Config;
-use crate::{dmabuf, lock};
+use crate::sharing::BufferName;
 
-const MAX_DEVICE_IDS: u32 = 1024;
+/// The longest list of GPUs or of attributes.
+const MAX_LIST: u32 = 1024;
 
 pub fn handle(wide: u64) -> Result<u32> {
     wide.try_into().map_err(|_| INVALID)
@@ -38,7 +39,7 @@ pub fn allocate(driver: &Driver, request: &mut AllocMemory) -> Result {
         return Err(INVALID);
     };
     if let Storage::Pages(pages) = &storage {
-        request.mmap_offset = pages.offset();
+        request.mmap_offset = pages.offset().ok_or(INVALID)?;
     }
     let buffer = Buffer {
         storage,
@@ -88,7 +89,7 @@ fn for_each_gpu(
     action: impl Fn(&mut Memory, u32, u32) -> Result,
 ) -> Result {
     let gpu_ids: Vec<u32> =
-        call.user.read_vec(request.device_ids_array_ptr, request.n_devices, MAX_DEVICE_IDS)?;
+        call.user.read_vec(request.device_ids_array_ptr, request.n_devices, MAX_LIST)?;
     let mut memory = lock(&driver.memory);
     for &gpu_id in gpu_ids.get(request.n_success as usize..).ok_or(INVALID)? {
         action(&mut memory, handle(request.handle)?, driver.gpu(gpu_id)?)?;
@@ -103,23 +104,49 @@ pub fn available(driver: &Driver, request: &mut AvailableMemory) -> Result {
 }
 
 pub fn export(driver: &Driver, request: &mut ExportDmabuf) -> Result {
-    request.dmabuf_fd = dmabuf::export(&lock(&driver.memory), handle(request.handle)?)?;
+    request.dmabuf_fd = driver.export_dmabuf(handle(request.handle)?)?;
     Ok(())
 }
 
 pub fn import(driver: &Driver, request: &mut ImportDmabuf) -> Result {
-    let mut memory = lock(&driver.memory);
-    let buffer = dmabuf::import(&memory, request.dmabuf_fd)?;
-    request.handle = memory.share(buffer, request.va_addr).into();
+    request.handle = driver.import_dmabuf(request.dmabuf_fd, request.va_addr)?.into();
     Ok(())
 }
 
 pub fn describe(driver: &Driver, request: &mut DmabufInfo) -> Result {
-    let memory = lock(&driver.memory);
-    let buffer = dmabuf::import(&memory, request.dmabuf_fd)?;
-    request.size = buffer.size;
-    request.gpu_id = Config::gpu_id(buffer.gpu);
-    request.flags = if buffer.in_vram { MEM_VRAM } else { MEM_GTT };
+    let name = BufferName::read(request.dmabuf_fd)?;
+    request.size = name.pages.size();
+    request.gpu_id = driver.gpus.gpu_id(name.gpu);
+    request.flags = if name.in_vram != 0 { MEM_VRAM } else { MEM_GTT };
     request.metadata_size = 0;
     Ok(())
+}
+
+pub fn export_ipc(driver: &Driver, request: &mut IpcExport) -> Result {
+    request.share_handle = lock(&driver.memory).buffer(handle(request.handle)?)?.pages()?.share();
+    Ok(())
+}
+
+pub fn import_ipc(driver: &Driver, request: &mut IpcImport) -> Result {
+    let gpu = driver.gpu(request.gpu_id)?;
+    request.handle = driver.import_pages(request.share_handle, gpu, request.va_addr)?.into();
+    // Only the GPUs can reach it.
+    request.mmap_offset = 0;
+    Ok(())
+}
+
+pub fn svm(driver: &Driver, call: &Call, request: &mut Svm) -> Result {
+    let Svm { start, size, operation, attributes } = *request;
+    let end = start.checked_add(size).filter(|_| size != 0 && (start | size).is_multiple_of(PAGE));
+    let range = start..end.ok_or(INVALID)?;
+    let list_address = call.argument + size_of::<Svm>() as u64;
+    let mut list = call.user.read_vec(list_address, attributes, MAX_LIST)?;
+    user_range(start, size)?;
+    match operation {
+        SVM_SET_ATTRIBUTES => driver.svm.set(range, &list),
+        SVM_GET_ATTRIBUTES => {
+            driver.svm.get(range, &mut list).and_then(|()| call.user.write(list_address, &list))
+        }
+        _ => Err(INVALID),
+    }
 }

@@ -8,18 +8,18 @@ use rustix::io::Errno;
 use wavesmith_machine::aperture;
 
 use self::abi::*;
+use crate::Gpus;
 use crate::driver::Driver;
 use crate::ioctl::{Call, Error, INVALID, Result};
 use crate::lock;
 use crate::memory::GPU_ADDRESSES;
 use crate::pages::PAGE;
-use crate::session::Config;
 
 /// 1.14 brought event ages, and ROCr wants 1.15 for its virtual-memory API.
 const VERSION: Version = Version { major: 1, minor: 15 };
 
 pub fn ioctl(driver: &Driver, call: &Call) -> Result {
-    let Driver { config, machine, .. } = driver;
+    let Driver { gpus, machine, .. } = driver;
     let queues = || lock(&driver.queues);
     match call.request.number() {
         GET_VERSION => call.answer(|version| *version = VERSION),
@@ -28,13 +28,13 @@ pub fn ioctl(driver: &Driver, call: &Call) -> Result {
             *counters =
                 ClockCounters { gpu: now, cpu: now, system: now, system_frequency: 1_000_000_000 };
         }),
-        GET_PROCESS_APERTURES_NEW => call.with(|request| get_apertures(config, call, request)),
+        GET_PROCESS_APERTURES_NEW => call.with(|request| get_apertures(gpus, call, request)),
         ACQUIRE_VM => call.with(|request: &mut AcquireVm| driver.gpu(request.gpu_id).map(drop)),
         SET_XNACK_MODE => call.with(|mode: &mut XnackMode| {
-            if mode.enabled >= 0 && (mode.enabled != 0) != config.device.xnack {
+            if mode.enabled >= 0 && (mode.enabled != 0) != gpus.device.xnack {
                 return Err(Errno::PERM.into());
             }
-            mode.enabled = config.device.xnack.into();
+            mode.enabled = gpus.device.xnack.into();
             Ok(())
         }),
         // Tables of tiling modes ended with gfx8.
@@ -52,9 +52,12 @@ pub fn ioctl(driver: &Driver, call: &Call) -> Result {
         EXPORT_DMABUF => call.with(|request| memory::export(driver, request)),
         IMPORT_DMABUF => call.with(|request| memory::import(driver, request)),
         GET_DMABUF_INFO => call.with(|request| memory::describe(driver, request)),
+        IPC_EXPORT_HANDLE => call.with(|request| memory::export_ipc(driver, request)),
+        IPC_IMPORT_HANDLE => call.with(|request| memory::import_ipc(driver, request)),
+        SVM => call.with(|request| memory::svm(driver, call, request)),
 
         CREATE_QUEUE => call.with(|request: &mut CreateQueue| {
-            queues().create(machine, &config.device, driver.gpu(request.gpu_id)?, request)
+            queues().create(machine, &gpus.device, driver.gpu(request.gpu_id)?, request)
         }),
         UPDATE_QUEUE => call.with(|request| queues().update(machine, request)),
         DESTROY_QUEUE => call.with(|queue: &mut Id| queues().destroy(machine, queue.id)),
@@ -84,12 +87,12 @@ pub fn ioctl(driver: &Driver, call: &Call) -> Result {
 
 impl Driver {
     fn gpu(&self, gpu_id: u32) -> Result<u32> {
-        self.config.gpu_index(gpu_id).ok_or(INVALID)
+        self.gpus.with_id(gpu_id).ok_or(INVALID)
     }
 }
 
 /// With room for no nodes, the caller is asking how many there are.
-fn get_apertures(config: &Config, call: &Call, request: &mut GetApertures) -> Result {
+fn get_apertures(gpus: &Gpus, call: &Call, request: &mut GetApertures) -> Result {
     let describe = |gpu| Apertures {
         lds_base: aperture::LDS,
         lds_limit: aperture::LDS | u64::from(u32::MAX),
@@ -97,10 +100,10 @@ fn get_apertures(config: &Config, call: &Call, request: &mut GetApertures) -> Re
         scratch_limit: aperture::SCRATCH | u64::from(u32::MAX),
         gpuvm_base: GPU_ADDRESSES.start,
         gpuvm_limit: GPU_ADDRESSES.end - 1,
-        gpu_id: Config::gpu_id(gpu),
+        gpu_id: gpus.gpu_id(gpu),
         pad: 0,
     };
-    let apertures: Vec<_> = (0..config.gpus.min(request.num_of_nodes)).map(describe).collect();
-    request.num_of_nodes = if apertures.is_empty() { config.gpus } else { apertures.len() as u32 };
+    let apertures: Vec<_> = (0..gpus.count.min(request.num_of_nodes)).map(describe).collect();
+    request.num_of_nodes = if apertures.is_empty() { gpus.count } else { apertures.len() as u32 };
     call.user.write(request.apertures_ptr, &apertures)
 }

@@ -31,6 +31,21 @@ CASE(freed_memory) {
     store_to((char*)freed + (16 << 20));
 }
 
+CASE(freed_managed_memory) {
+    void* freed;
+    store_to(DeviceArray<int>(1).data);
+    HIP(hipMallocManaged(&freed, 64 << 20));
+    HIP(hipFree(freed));
+    store_to((char*)freed + (16 << 20));
+}
+
+// The runtime pins the memory for the copy, which must not leave it open to kernels.
+CASE(host_memory_after_a_copy) {
+    std::vector<int> host(4 << 20);
+    store_to(DeviceArray<int>(host).data);
+    store_to(&host[1 << 20]);
+}
+
 CASE(vanished_host_memory) {
     void *host = mmap(nullptr, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), *on_device;
     HIP(hipHostRegister(host, 4096, hipHostRegisterMapped));

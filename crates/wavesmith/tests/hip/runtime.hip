@@ -137,9 +137,19 @@ CASE(registered_host_memory) {
 
 CASE(managed_memory) {
     auto values = random_below<unsigned>(4096, 1000);
+    const size_t bytes = 4 * values.size();
+    int supported, read_mostly;
+    HIP(hipDeviceGetAttribute(&supported, hipDeviceAttributeManagedMemory, 0));
+    CHECK(supported, "programs would skip their use of it");
     unsigned* managed;
-    HIP(hipMallocManaged(&managed, 4 * values.size()));
+    HIP(hipMallocManaged(&managed, bytes));
     std::copy(values.begin(), values.end(), managed);
+    HIP(hipMemAdvise(managed, bytes / 2, hipMemAdviseSetReadMostly, 0));
+    for (size_t part : {bytes / 2, bytes}) {
+        HIP(hipMemRangeGetAttribute(&read_mostly, sizeof(int), hipMemRangeAttributeReadMostly, managed, part));
+        CHECK(bool(read_mostly) == (part != bytes), "%zu bytes", part);
+    }
+    HIP(hipMemPrefetchAsync(managed, bytes, 0, 0));
     launch_scale(managed, values.size(), 9, 4);
     HIP(hipDeviceSynchronize());
     CHECK_SAME(std::vector<unsigned>(managed, managed + values.size()), scaled(values, 9, 4));
@@ -230,6 +240,41 @@ CASE(kernel_waits_for_the_host) {
     HIP(hipHostFree(mailbox));
 }
 
+__global__ void take_turns(unsigned* turn, unsigned me, unsigned last) {
+    for (unsigned mine = me; mine <= last; mine += 2) {
+        while (__hip_atomic_load(turn, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_AGENT) != mine) {}
+        __hip_atomic_store(turn, mine + 1, __ATOMIC_RELEASE, __HIP_MEMORY_SCOPE_AGENT);
+    }
+}
+
+CASE(kernel_waits_for_another_stream) {
+    DeviceArray<unsigned> turn(1);
+    // Streams of different priorities never share a hardware queue.
+    int priorities[2];
+    hipStream_t streams[2];
+    HIP(hipDeviceGetStreamPriorityRange(&priorities[0], &priorities[1]));
+    for (int i : {0, 1}) HIP(hipStreamCreateWithPriority(&streams[i], hipStreamNonBlocking, priorities[i]));
+    for (unsigned me : {1, 0}) take_turns<<<1, 1, 0, streams[me]>>>(turn.data, me, 9);
+    HIP(hipDeviceSynchronize());
+    CHECK_SAME(turn.read(), {10});
+    for (hipStream_t stream : streams) HIP(hipStreamDestroy(stream));
+}
+
+// The lock passes from the last workgroup to the first, so all of them must be resident at once.
+__global__ void ticket_lock(unsigned* serving, volatile unsigned* hash) {
+    while (__hip_atomic_load(serving, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_AGENT) != gridDim.x - 1 - blockIdx.x) {}
+    *hash = *hash * 31 + blockIdx.x;
+    __hip_atomic_fetch_add(serving, 1, __ATOMIC_RELEASE, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+CASE(spin_lock_across_workgroups) {
+    DeviceArray<unsigned> serving(1), hash(1);
+    ticket_lock<<<12, 1>>>(serving.data, hash.data);
+    unsigned want = 0;
+    for (int block = 11; block >= 0; block--) want = want * 31 + block;
+    CHECK_SAME(hash.read(), {want});
+}
+
 CASE(stream_callback) {
     unsigned* values;
     HIP(hipHostMalloc(&values, 4 * 256));
@@ -295,6 +340,24 @@ CASE(cooperative_grid_sync) {
 }
 
 #if HIP_VERSION_MAJOR >= 6
+__managed__ unsigned managed_total = 5;
+
+__global__ void sum_on_the_heap() {
+    unsigned count = threadIdx.x + 1;
+    auto* values = (volatile unsigned*)malloc(4 * count);
+    for (unsigned i = 0; i < count; i++) values[i] = i;
+    for (unsigned i = 0; i < count; i++) atomicAdd(&managed_total, values[i]);
+    free((void*)values);
+}
+
+CASE(device_malloc_and_a_managed_variable) {
+    unsigned want = managed_total += 10;
+    sum_on_the_heap<<<1, 40>>>();
+    HIP(hipDeviceSynchronize());
+    for (unsigned count = 1; count <= 40; count++) want += count * (count - 1) / 2;
+    CHECK(managed_total == want && want > 15, "%u, not %u", managed_total, want);
+}
+
 CASE(stream_ordered_allocation) {
     for (size_t count : {size_t(1024), size_t(1) << 16, size_t(1024)}) {
         auto values = random_below<unsigned>(count, 1000), want = scaled(values, 11, 3);

@@ -8,21 +8,17 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, anyhow};
 use object::read::elf::{ElfFile64, ProgramHeader};
 use rustix::fs::{Access, access};
-use wavesmith_driver::{RUNTIME_LIBRARY, targets_known_to};
+use wavesmith_driver::Gpus;
 use wavesmith_isa::{Feature, Target};
 use wavesmith_machine::Device;
 use wavesmith_object::{TargetId, map_file, targets_in};
+use wavesmith_preload::{RUNTIME_LIBRARY, targets_known_to};
 
 /// The default comes first. The others are in order of how widely software supports them.
 const PREFERRED: [&str; 9] =
     ["gfx942", "gfx90a", "gfx1100", "gfx1201", "gfx1030", "gfx950", "gfx1151", "gfx908", "gfx1010"];
 
-pub struct Choice {
-    pub device: Device,
-    pub sramecc: bool,
-}
-
-pub fn choose(requested: Option<Device>, program: &OsStr) -> anyhow::Result<Choice> {
+pub fn choose(requested: Option<Device>, count: u32, program: &OsStr) -> anyhow::Result<Gpus> {
     // Starting the program will say what is wrong if there is none.
     let program = find_in_path(program);
     let own_code = program.as_deref().map(code_in).transpose()?.unwrap_or_default();
@@ -42,7 +38,7 @@ pub fn choose(requested: Option<Device>, program: &OsStr) -> anyhow::Result<Choi
     let (xnack, without_ecc) = usable.iter().map(usual).min().unwrap_or_default();
     let wants_xnack = std::env::var_os("HSA_XNACK").is_some_and(|value| value == "1");
     device.xnack |= (xnack || wants_xnack) && device.target.has(Feature::Xnack);
-    Ok(Choice { device, sramecc: !without_ecc })
+    Ok(Gpus { sramecc: !without_ecc, ..Gpus::new(device, count) })
 }
 
 /// Every GPU that we can present, best first.

@@ -11,11 +11,11 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, bail};
-use wavesmith_driver::session::{self, Config};
+use wavesmith_driver::Gpus;
 use wavesmith_machine::{Device, Stats};
+use wavesmith_preload::session::{self, Config};
 
 use self::folder::SessionFolder;
-use self::gpu_choice::Choice;
 use self::process::Signals;
 use self::supervisor::{Outcome, Supervisor};
 use crate::exec::ExecOptions;
@@ -29,7 +29,7 @@ pub struct Run {
 
     /// How many GPUs the program sees
     #[arg(long, value_name = "N", default_value_t = 1)]
-    #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(session::MAX_GPUS)))]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(Gpus::MAX_COUNT)))]
     gpus: u32,
 
     /// The program and its arguments
@@ -57,13 +57,9 @@ impl Run {
     }
 
     fn config(&self) -> anyhow::Result<Config> {
-        let Choice { device, sramecc } = gpu_choice::choose(self.gpu.clone(), &self.command[0])?;
         let exec = &self.exec;
         Ok(Config {
-            device,
-            gpus: self.gpus,
-            sramecc,
-            first_render_minor: session::free_render_minor(self.gpus),
+            gpus: gpu_choice::choose(self.gpu.clone(), self.gpus, &self.command[0])?,
             threads: exec.threads,
             engine: exec.engine.resolve()?,
             statistics: exec.stats.is_some(),

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::Pid;
-use wavesmith_driver::report::Report;
 use wavesmith_machine::DispatchStats;
+use wavesmith_preload::report::Report;
 
 use super::process::{self, Signals};
 

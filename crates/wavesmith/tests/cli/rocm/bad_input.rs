@@ -42,9 +42,9 @@ pub fn host_memory_is_out_of_reach(rocm: Rocm) {
 pub fn memory_that_is_gone_is_a_fault(rocm: Rocm) {
     for engine in engines() {
         let options = ["--engine", engine];
-        run_case(rocm, &options, "freed_memory")
-            .exits_with(1)
-            .reports(&["store_through", "not mapped"]);
+        for case in ["freed_memory", "freed_managed_memory", "host_memory_after_a_copy"] {
+            run_case(rocm, &options, case).exits_with(1).reports(&["store_through", "not mapped"]);
+        }
         run_case(rocm, &options, "vanished_host_memory")
             .exits_with(1)
             .reports(&["store_through", "freed or protected"]);

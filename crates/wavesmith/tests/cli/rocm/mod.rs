@@ -37,6 +37,7 @@ on_each_rocm! {
     programs::the_gpu_comes_from_the_programs_code,
     programs::the_gpu_comes_from_a_librarys_code,
     programs::statistics_are_merged_over_child_processes,
+    programs::memory_is_shared_between_gpus_and_processes,
     bad_input::a_wild_pointer_is_reported_with_its_lane,
     bad_input::host_memory_is_out_of_reach,
     bad_input::memory_that_is_gone_is_a_fault,

@@ -120,6 +120,8 @@ pub fn one_worker_thread_is_enough(rocm: Rocm) {
         "device_printf",
         "two_streams_with_events",
         "kernel_waits_for_the_host",
+        "kernel_waits_for_another_stream",
+        "spin_lock_across_workgroups",
         "cooperative_grid_sync",
     ];
     let mut command = rocm.run(&["--threads", "1", "--require-dispatch"]);
@@ -159,4 +161,16 @@ pub fn statistics_are_merged_over_child_processes(rocm: Rocm) {
     Outcome::of(&mut command).succeeds();
     let stats = read_stats(folder.path());
     assert_eq!([dispatches_of(&stats, "histogram"), dispatches_of(&stats, "recursion")], [2, 1]);
+}
+
+pub fn memory_is_shared_between_gpus_and_processes(rocm: Rocm) {
+    // ROCr has two ways to pass memory to another process.
+    for legacy in ["1", "0"] {
+        let mut command = rocm.run(&["--gpus", "2", "--require-dispatch"]);
+        command
+            .arg(rocm.build_for(&["gfx90a"], "sharing.hip", &[]))
+            .env("HSA_ENABLE_IPC_MODE_LEGACY", legacy);
+        let outcome = Outcome::of(&mut command).succeeds().prints(&["all passed"]);
+        assert!(!outcome.stderr.contains("wavesmith:"), "{outcome}");
+    }
 }

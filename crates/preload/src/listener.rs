@@ -1,25 +1,23 @@
 //! Passes the machine's news on to the program and to its supervisor.
 
-use std::sync::{Arc, Once};
+use std::sync::Once;
 
 use wavesmith_machine::{DispatchStats, Fault, Host};
 
-use crate::events::Events;
 use crate::report::{self, Report};
 use crate::session::Config;
 use crate::{RUNTIME_LIBRARY, loaded, signal_wait};
 
 pub struct Listener {
     config: &'static Config,
-    events: Arc<Events>,
     under_rocr: bool,
     used_gpu: Once,
 }
 
 impl Listener {
-    pub fn new(config: &'static Config, events: Arc<Events>) -> Self {
+    pub fn new(config: &'static Config) -> Self {
         let under_rocr = loaded::library(RUNTIME_LIBRARY).is_some();
-        Self { config, events, under_rocr, used_gpu: Once::new() }
+        Self { config, under_rocr, used_gpu: Once::new() }
     }
 
     /// ROCr's own kernels have no symbols, so they go by their addresses.
@@ -29,10 +27,6 @@ impl Listener {
 }
 
 impl Host for Listener {
-    fn interrupt(&self, event: u32) {
-        self.events.interrupt(event);
-    }
-
     fn signalled(&self, value_address: u64) {
         signal_wait::wake(value_address);
     }

@@ -3,7 +3,8 @@
 use std::ffi::{CStr, CString, OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
 
-use crate::driver::Node;
+use wavesmith_driver::Node;
+
 use crate::session;
 
 /// These, and everything below them, come from the session's folder.
@@ -36,7 +37,7 @@ pub unsafe fn ours(path: *const c_char) -> Option<Ours> {
         Some(minor) => {
             // The host's own render nodes have other numbers.
             rustix::fs::lstat(OsStr::from_bytes(&replacement)).ok()?;
-            Some(Node::Render { minor: str::from_utf8(minor).ok()?.parse().ok()? })
+            Some(Node::Render(str::from_utf8(minor).ok()?.parse().ok()?))
         }
         None => (path == b"/dev/kfd").then_some(Node::Kfd),
     };

@@ -6,10 +6,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use wavesmith_driver::Gpus;
 use wavesmith_isa::{Feature, Target};
 use wavesmith_object::{TargetId, map_file, targets_in_bundle, targets_in_file};
 
-use crate::session::Config;
 use crate::{loaded, lock, report};
 
 /// How the file name of ROCr, the runtime under HIP and OpenCL, begins.
@@ -17,19 +17,19 @@ pub const RUNTIME_LIBRARY: &str = "libhsa-runtime64.so";
 
 /// Checks the file that holds the offload bundle at this address, if it has not been checked.
 /// A program with no code for the GPU is stopped. A library may never be called, so it only warns.
-pub fn check_bundle(config: &Config, address: usize) {
+pub fn check_bundle(gpus: &Gpus, address: usize) {
     static CHECKED: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
     let doubtful = loaded::find_segment(|segment| {
         let start = segment.bytes.as_ptr() as usize;
         let bundle = segment.bytes.get(address.checked_sub(start)?..)?;
         let is_fine = !lock(&CHECKED).insert(start)
-            || targets_in_bundle(bundle).is_ok_and(|held| held.iter().any(|id| config.runs(id)));
+            || targets_in_bundle(bundle).is_ok_and(|held| held.iter().any(|id| gpus.runs(id)));
         Some((!is_fine).then(|| PathBuf::from(OsStr::from_bytes(segment.path.to_bytes()))))
     });
     let Some(path) = doubtful.flatten() else { return };
     let is_program = path.as_os_str().is_empty();
     let path = if is_program { std::env::current_exe().unwrap_or(path) } else { path };
-    match complaint(config, &path) {
+    match complaint(gpus, &path) {
         Some(text) if is_program => report::fail(text),
         Some(text) => report::warn(text),
         None => {}
@@ -37,9 +37,9 @@ pub fn check_bundle(config: &Config, address: usize) {
 }
 
 /// Other bundles in the file may have the code that its first one lacks.
-fn complaint(config: &Config, path: &Path) -> Option<String> {
+fn complaint(gpus: &Gpus, path: &Path) -> Option<String> {
     let held = match targets_in_file(path) {
-        Ok(held) if held.is_empty() || held.iter().any(|id| config.runs(id)) => return None,
+        Ok(held) if held.is_empty() || held.iter().any(|id| gpus.runs(id)) => return None,
         Ok(held) => held,
         Err(error) => return Some(format!("{}: {error}", path.display())),
     };
@@ -47,9 +47,9 @@ fn complaint(config: &Config, path: &Path) -> Option<String> {
     Some(format!(
         "{} has no code for this GPU, {}. It holds code for {}.\nChoose one of those with --gpu, or rebuild it with --offload-arch={}.",
         path.display(),
-        config.target_id(),
+        gpus.target_id(),
         names.join(", "),
-        config.device.target,
+        gpus.device.target,
     ))
 }
 
@@ -65,10 +65,10 @@ pub fn targets_known_to(runtime: &Path) -> wavesmith_object::Result<Vec<Target>>
 }
 
 /// Warns if the runtime in this process is too old for the GPU.
-pub fn check_runtime(config: &Config) {
+pub fn check_runtime(gpus: &Gpus) {
     let Some(path) = loaded::library(RUNTIME_LIBRARY) else { return };
     let path = Path::new(OsStr::from_bytes(path.to_bytes()));
-    let (target, known) = (config.device.target, targets_known_to(path).unwrap_or_default());
+    let (target, known) = (gpus.device.target, targets_known_to(path).unwrap_or_default());
     if !known.is_empty() && !known.contains(&target) {
         let names: Vec<_> = known.into_iter().map(Target::name).collect();
         report::warn(format!(

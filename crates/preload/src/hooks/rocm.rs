@@ -6,8 +6,7 @@ use std::sync::atomic::AtomicI64;
 use std::time::Duration;
 
 use super::Original;
-use crate::driver::Driver;
-use crate::{RUNTIME_LIBRARY, code_check, loaded, report, session, signal_wait};
+use crate::{RUNTIME_LIBRARY, code_check, loaded, process, report, session, signal_wait};
 
 impl Original {
     /// Also finds a library that was opened with `RTLD_LOCAL`, as Python's modules are.
@@ -53,8 +52,8 @@ unsafe extern "C" fn hsa_signal_wait_scacquire(
     const CONDITIONS: [fn(&i64, &i64) -> bool; 4] = [i64::eq, i64::ne, i64::lt, i64::ge];
 
     // SAFETY: the caller passes a live signal.
-    if let (Some(driver), Some(signal)) = (Driver::running(), unsafe { signal.as_ref() }) {
-        driver.machine.wake();
+    if let (Some(driver), Some(signal)) = (process::driver(), unsafe { signal.as_ref() }) {
+        driver.machine().wake();
         let sleeps_by_itself = wait_state == STATE_BLOCKED && signal.event_mailbox != 0;
         if let Some(holds) = CONDITIONS.get(condition as usize)
             && signal.kind == KIND_USER
@@ -88,7 +87,7 @@ unsafe extern "C" fn __hipRegisterFatBinary(binary: &FatBinary) -> *mut c_void {
     if binary.magic == u32::from_be_bytes(*b"HIPF")
         && let Some(config) = session::config()
     {
-        code_check::check_bundle(config, binary.bundle);
+        code_check::check_bundle(&config.gpus, binary.bundle);
     }
     // SAFETY: the original has this signature, and the caller keeps its contract.
     unsafe { transmute::<*mut c_void, Function>(ORIGINAL.address_in("libamdhip64"))(binary) }

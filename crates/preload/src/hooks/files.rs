@@ -5,7 +5,7 @@ use std::os::fd::IntoRawFd;
 
 use super::paths::{Ours, ours};
 use super::{hook, to_c};
-use crate::driver::Driver;
+use crate::process;
 
 type Path = *const c_char;
 type Pointer = *mut c_void;
@@ -45,7 +45,7 @@ macro_rules! open_devices {
         hook!(fn $name($($argument: $type),*) -> c_int = |original| match ours($path) {
             None => original($($argument),*),
             Some(Ours { device: Some(node), .. }) => {
-                to_c(Driver::open(node, $flags & libc::O_CLOEXEC != 0).map(IntoRawFd::into_raw_fd))
+                to_c(process::open(node, $flags & libc::O_CLOEXEC != 0).map(IntoRawFd::into_raw_fd))
             }
             Some(Ours { replacement, .. }) => {
                 let $path = replacement.as_ptr();

@@ -3,8 +3,8 @@
 //! Unless its path or descriptor is ours, a libc hook allocates nothing, locks nothing and keeps
 //! `errno`. On x86-64 a variadic function's integer arguments are passed as fixed ones would be.
 
+mod device;
 mod files;
-mod ioctl;
 mod paths;
 mod rocm;
 mod signals;

@@ -1,0 +1,64 @@
+//! This process's driver, which starts when the program first opens a device.
+
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use rustix::io::Errno;
+use wavesmith_driver::{Driver, Error, Node, Request};
+use wavesmith_machine::Options;
+
+use crate::listener::Listener;
+use crate::session::{self, Config};
+use crate::{code_check, report};
+
+/// It is never dropped: runtimes go on calling it from their own exit handlers.
+static DRIVER: OnceLock<Driver> = OnceLock::new();
+/// The workers do not survive a fork, and a lock may have been held across it.
+static FORKED: AtomicBool = AtomicBool::new(false);
+
+/// The driver, if its workers are in this process.
+pub fn driver() -> Option<&'static Driver> {
+    DRIVER.get().filter(|_| !FORKED.load(Ordering::Relaxed))
+}
+
+pub fn open(node: Node, close_on_exec: bool) -> Result<OwnedFd, Errno> {
+    let config =
+        session::config().filter(|_| !FORKED.load(Ordering::Relaxed)).ok_or(Errno::NODEV)?;
+    let start = || {
+        start(config).unwrap_or_else(|error| report::fail(format!("cannot start the GPU: {error}")))
+    };
+    DRIVER.get_or_init(start).open(node, close_on_exec)
+}
+
+/// `None` means that the descriptor is not one of our devices.
+pub fn ioctl(file: BorrowedFd, request: Request, argument: u64) -> Option<Result<(), Errno>> {
+    let node = DRIVER.get().filter(|_| request.is_for_gpus())?.node_of(file)?;
+    let Some(driver) = driver() else { return Some(Err(Errno::NODEV)) };
+    Some(driver.ioctl(node, request, argument).map_err(|error| {
+        if let Error::Unmodelled(_) | Error::Queue(_) = error {
+            report::warn(format!("{request} failed: {error}"));
+        }
+        error.errno()
+    }))
+}
+
+fn start(config: &'static Config) -> Result<Driver, Box<dyn std::error::Error>> {
+    extern "C" fn note_fork() {
+        FORKED.store(true, Ordering::Relaxed);
+    }
+    // SAFETY: the handler only stores to an atomic.
+    unsafe { libc::pthread_atfork(None, None, Some(note_fork)) };
+    code_check::check_runtime(&config.gpus);
+    if config.may_time_out {
+        report::answer_with(|| DRIVER.wait().machine().waves().to_string())?;
+    }
+    let statistics = config.statistics || config.require_dispatch;
+    let options = Options {
+        threads: config.threads,
+        engine: config.engine,
+        statistics,
+        ..Options::default()
+    };
+    Ok(Driver::new(config.gpus.clone(), &options, Arc::new(Listener::new(config)))?)
+}
