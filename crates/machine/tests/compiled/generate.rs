@@ -22,7 +22,7 @@ const ON_INTEGERS: &[&str] = &[
     "__builtin_elementwise_min(@T, @T)", "__builtin_elementwise_max(@T, @T)",
     "__builtin_elementwise_min(__builtin_elementwise_max(@T, ($T)3), ($T)100)",
     "__builtin_elementwise_add_sat(@T, @T)", "__builtin_elementwise_sub_sat(@T, @T)",
-    "__builtin_popcountg(($U)@T)", "__builtin_clzg(($U)@T, -1)", "__builtin_ctzg(($U)@T, $W)",
+    "__builtin_popcountg(($U)@T)", "__builtin_clzg(($U)@T, $W)", "__builtin_clzg(@u32, -1)", "__builtin_ctzg(($U)@T, $W)",
     "__builtin_bitreverse$W(@T)", "__builtin_rotateleft$W(@T, @T)", "__builtin_bswap32(@u32)",
     "(u64)@u32 * @u32 >> 32", "(i64)@i32 * @i32 + @i64", "(@u32 & 0xffffff) * (@u32 >> 8)",
     "(@i32 >> 8) * (@i32 >> 9) + @i32", "({ $T r; __builtin_add_overflow(@T, @T, &r) ^ r; })",

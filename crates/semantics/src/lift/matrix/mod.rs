@@ -2,13 +2,17 @@
 //!
 //! [`Matrix`] says what one of them multiplies, and where each element lies in the registers.
 
+mod dense;
+mod kernel;
 mod layout;
 mod multiply;
 mod shape;
+mod slots;
 mod transpose;
 
 pub use layout::{Coordinates, Place, Side};
 pub use shape::{Element, Matrix};
+pub use transpose::Transposition;
 
 pub use super::float::{Format, Small};
 use super::{Rule, rule};
