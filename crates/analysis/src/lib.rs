@@ -5,12 +5,14 @@
 
 mod control;
 mod graph;
+mod lds;
 mod liveness;
 mod register_set;
 mod vgpr_banks;
 
 pub use control::Control;
 pub use graph::{Block, Destination, Graph, Statement};
+pub use lds::{LdsBanks, LdsCost, LdsDirection};
 pub use liveness::Liveness;
 pub use register_set::RegisterSet;
 pub use vgpr_banks::{Banks, VgprBanks};
