@@ -31,8 +31,8 @@ pub trait Host: Send + Sync {
 
 /// Sees every workgroup, on the thread that runs it.
 pub trait Observer: Send + Sync {
-    /// Its waves have their initial registers, and have not run yet.
-    fn workgroup_started(&self, _id: WorkgroupId, _workgroup: &Workgroup) {}
+    /// Its waves have their initial registers, which may be changed, and have not run yet.
+    fn workgroup_started(&self, _id: WorkgroupId, _workgroup: &mut Workgroup) {}
 
     /// Its waves have all ended, and hold the registers that they had at `s_endpgm`.
     fn workgroup_finished(&self, _id: WorkgroupId, _workgroup: &Workgroup) {}

@@ -5,6 +5,9 @@
 //! signalled by one thread.
 
 mod aql;
+pub mod as_text;
+mod checkpoint;
+pub mod config;
 mod device;
 mod dispatch;
 mod host;
@@ -17,6 +20,7 @@ mod stats;
 mod workers;
 
 pub use aql::{packet, signal};
+pub use checkpoint::Checkpoint;
 pub use device::{Device, UnknownDevice};
 pub use dispatch::{LaunchError, WorkgroupId};
 pub use host::{Host, Observer, now};

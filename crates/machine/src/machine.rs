@@ -57,6 +57,12 @@ pub enum Error {
     /// The queue was never created, or has been destroyed.
     #[error("there is no {0}")]
     NoQueue(QueueId),
+    /// A checkpoint cannot hold this queue.
+    #[error("{0} cannot be saved: it has faulted, or belongs to a driver")]
+    Unsavable(QueueId),
+    /// A checkpoint cannot be restored.
+    #[error("bad checkpoint: {0}")]
+    Checkpoint(String),
 }
 
 /// No lock here guards an invariant that a panic could break beyond the fault it is reported as.
@@ -69,7 +75,7 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub(crate) struct Queues {
     list: Mutex<Vec<Arc<Queue>>>,
     version: AtomicU64,
-    created: AtomicU32,
+    last_id: AtomicU32,
 }
 
 impl Queues {
@@ -191,12 +197,21 @@ impl Machine {
         device: &Device,
         descriptor: QueueDescriptor,
     ) -> Result<QueueId, Error> {
-        let queues = &self.shared.queues;
-        let id = QueueId(queues.created.fetch_add(1, Relaxed) + 1);
+        let id = QueueId(self.shared.queues.last_id.fetch_add(1, Relaxed) + 1);
+        self.add_queue(id, device, descriptor).map(|_| id)
+    }
+
+    pub(crate) fn add_queue(
+        &self,
+        id: QueueId,
+        device: &Device,
+        descriptor: QueueDescriptor,
+    ) -> Result<Arc<Queue>, Error> {
         let queue = Arc::new(Queue::new(id, device, descriptor, self.space())?);
-        queues.edit(|list| list.push(queue));
+        self.shared.queues.last_id.fetch_max(id.0, Relaxed);
+        self.shared.queues.edit(|list| list.push(queue.clone()));
         self.wake();
-        Ok(id)
+        Ok(queue)
     }
 
     /// Stops serving a queue, and abandons its dispatch. Its ring can be freed afterwards.

@@ -5,17 +5,18 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use serde::{Deserialize, Serialize};
 use wavesmith_memory::{AccessError, AddressSpace, View};
 
 use crate::aql::AqlQueue;
 use crate::dispatch::Dispatch;
 use crate::machine::{Shared, lock};
-use crate::packet::{self, Command};
+use crate::packet::{self, Packet};
 use crate::sdma::SdmaQueue;
 use crate::{Device, Error, Fault, FaultKind, LaunchError};
 
 /// Names a queue of a machine.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct QueueId(pub u32);
 
 impl fmt::Display for QueueId {
@@ -225,11 +226,26 @@ impl Queue {
         dispatch
     }
 
-    /// The packet in progress: its index, what it does, and its dispatch.
-    pub fn current(&self) -> Option<(u64, Command, Option<Arc<Dispatch>>)> {
+    /// The packet in progress: its index, itself, and its dispatch.
+    pub fn current(&self) -> Option<(u64, Packet, Option<Arc<Dispatch>>)> {
         let state = lock(&self.state);
         let aql = state.aql()?;
-        Some((aql.read_index(), *aql.command()?, aql.dispatch().cloned()))
+        Some((aql.read_index(), aql.packet()?, aql.dispatch().cloned()))
+    }
+
+    /// Goes on with the packet that was in progress at a checkpoint.
+    pub fn resume(&self, packet: Packet) {
+        if let Processor::Aql(aql) = &mut lock(&self.state).processor {
+            aql.begin(packet);
+        }
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        matches!(lock(&self.state).processor, Processor::Stopped)
+    }
+
+    pub fn is_enabled(&self) -> bool {
+        lock(&self.state).enabled
     }
 
     pub fn set_enabled(&self, enabled: bool) {

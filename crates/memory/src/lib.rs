@@ -10,9 +10,11 @@ mod host;
 mod region;
 mod space;
 mod view;
+mod vmids;
 
 pub use access::{AccessError, Cause};
 pub use host::HostMemory;
-pub use region::{Backing, Region, Span};
+pub use region::{Backing, MemoryType, Region, Span};
 pub use space::{AddressSpace, MissPolicy};
 pub use view::View;
+pub use vmids::Vmids;

@@ -41,6 +41,18 @@ impl Span {
     }
 }
 
+/// How a GPU may cache a region. Nothing is cached here, so it changes no result.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum MemoryType {
+    /// Cached.
+    #[default]
+    ReadWrite,
+    /// Not cached.
+    Uncached,
+    /// Cached, and coherent with the host.
+    Coherent,
+}
+
 /// A mapping: a span and what keeps it alive.
 #[derive(Clone, Debug)]
 pub struct Region {
@@ -48,13 +60,21 @@ pub struct Region {
     pub span: Span,
     /// `None` for memory that somebody else owns.
     pub backing: Option<Backing>,
+    /// How a GPU may cache it.
+    pub memory_type: MemoryType,
+    /// Whether it is zeroed memory that stands in where nobody has mapped any.
+    pub is_filler: bool,
 }
 
 impl Region {
+    pub(crate) fn new(span: Span, backing: Option<Backing>) -> Self {
+        Self { span, backing, memory_type: MemoryType::default(), is_filler: false }
+    }
+
     pub(crate) fn part(&self, range: Range<u64>) -> Region {
         let host = self.span.host_address(range.start);
         let span = Span { start: range.start, len: range.end - range.start, host, ..self.span };
-        Region { span, backing: self.backing.clone() }
+        Region { span, ..self.clone() }
     }
 }
 

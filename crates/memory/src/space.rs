@@ -1,13 +1,14 @@
 //! The shared side of an address space.
 
 use std::io;
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use crate::access::{self, Transfer};
 use crate::region::Table;
-use crate::{AccessError, Backing, HostMemory, Region, Span, View, guard};
+use crate::{AccessError, Backing, HostMemory, MemoryType, Region, Span, View, guard};
 
 /// Sparse memory appears in aligned pieces of this size.
 const SPARSE_CHUNK: u64 = 2 << 20;
@@ -45,6 +46,19 @@ struct Epochs {
     code: AtomicU64,
 }
 
+/// Fresh memory for a guest range.
+fn zeroed(Range { start, end }: Range<u64>) -> io::Result<(Span, Arc<HostMemory>)> {
+    // Equal page offsets on both sides keep aligned guest accesses aligned on the host.
+    let (offset, len) = (start % PAGE, end - start);
+    let memory = Arc::new(HostMemory::zeroed((offset + len) as usize)?);
+    Ok((Span { start, len, host: memory.address() + offset as usize, writable: true }, memory))
+}
+
+fn filler(range: Range<u64>) -> io::Result<Region> {
+    let (span, memory) = zeroed(range)?;
+    Ok(Region { is_filler: true, ..Region::new(span, Some(memory)) })
+}
+
 impl Default for AddressSpace {
     fn default() -> Self {
         Self::new(MissPolicy::Fault)
@@ -75,19 +89,24 @@ impl AddressSpace {
     /// it is unmapped and every view has refreshed. The range may become inaccessible meanwhile.
     pub unsafe fn map(&self, span: Span, backing: Option<Backing>) {
         let span = Span { len: span.len.min(u64::MAX - span.start), ..span };
-        let displaced = self.table_mut().insert(Region { span, backing });
+        let displaced = self.table_mut().insert(Region::new(span, backing));
         self.changed(!displaced.is_empty());
     }
 
     /// Maps `len` bytes of fresh zeroed memory at `start`.
     pub fn allocate(&self, start: u64, len: u64, writable: bool) -> io::Result<Arc<HostMemory>> {
-        // Equal page offsets on both sides keep aligned guest accesses aligned on the host.
-        let offset = start % PAGE;
-        let memory = Arc::new(HostMemory::zeroed(len.saturating_add(offset) as usize)?);
-        let span = Span { start, len, host: memory.address() + offset as usize, writable };
+        let (span, memory) = zeroed(start..start.saturating_add(len))?;
         // SAFETY: the region keeps the memory alive, and no Rust reference points into it.
-        unsafe { self.map(span, Some(memory.clone())) };
+        unsafe { self.map(Span { writable, ..span }, Some(memory.clone())) };
         Ok(memory)
+    }
+
+    /// Makes a range behave as under [`MissPolicy::Sparse`], whatever the policy.
+    pub fn make_sparse(&self, start: u64, len: u64) -> io::Result<()> {
+        let region = filler(start..start.saturating_add(len))?;
+        let displaced = self.table_mut().insert(region);
+        self.changed(!displaced.is_empty());
+        Ok(())
     }
 
     /// Unmaps a range, which may cover any parts of any regions.
@@ -98,10 +117,19 @@ impl AddressSpace {
 
     /// Forbids stores to whatever is mapped in a range.
     pub fn make_read_only(&self, start: u64, len: u64) {
+        self.edit(start, len, |region| region.span.writable = false);
+    }
+
+    /// Changes the type of whatever is mapped in a range.
+    pub fn set_memory_type(&self, start: u64, len: u64, memory_type: MemoryType) {
+        self.edit(start, len, |region| region.memory_type = memory_type);
+    }
+
+    fn edit(&self, start: u64, len: u64, edit: impl Fn(&mut Region)) {
         let (mut table, end) = (self.table_mut(), start.saturating_add(len));
         for region in table.remove(start..end) {
             let mut part = region.part(start.max(region.span.start)..end.min(region.span.end()));
-            part.span.writable = false;
+            edit(&mut part);
             table.insert(part);
         }
         self.changed(false);
@@ -141,39 +169,52 @@ impl AddressSpace {
         self.table().iter().cloned().collect()
     }
 
-    /// The region that an access to `address` reaches, under the miss policy.
-    pub fn resolve(&self, address: u64) -> Option<Region> {
-        let table = self.table();
-        if let Some(region) = table.get(address) {
-            return Some(region.clone());
-        }
-        let (start, len) = match self.0.policy {
-            MissPolicy::Fault => return None,
-            MissPolicy::Sparse => (address & !(SPARSE_CHUNK - 1), SPARSE_CHUNK),
-            MissPolicy::Passthrough if address < PAGE => (0, PAGE),
-            MissPolicy::Passthrough if address >= HOST_LIMIT => return None,
-            MissPolicy::Passthrough => {
-                let gap = table.gap(address, PAGE..HOST_LIMIT);
-                let (start, len) = (gap.start, gap.end - gap.start);
-                let span = Span { start, len, host: start as usize, writable: true };
-                return Some(Region { span, backing: None });
-            }
-        };
-        drop(table);
-        self.materialise(address, start, len)
+    /// The type of the memory at `address`, which is the default where none is mapped.
+    pub fn memory_type(&self, address: u64) -> MemoryType {
+        self.table().get(address).map(|region| region.memory_type).unwrap_or_default()
     }
 
-    /// Backs the free part of a chunk around `address` with zeroes.
-    fn materialise(&self, address: u64, chunk: u64, len: u64) -> Option<Region> {
-        let mut table = self.table_mut();
-        if table.get(address).is_none() && address != u64::MAX {
-            let gap = table.gap(address, chunk..chunk.saturating_add(len));
-            let memory = HostMemory::zeroed(len as usize).ok()?;
-            let host = memory.address() + (gap.start - chunk) as usize;
-            let span = Span { start: gap.start, len: gap.end - gap.start, host, writable: true };
-            table.insert(Region { span, backing: Some(Arc::new(memory)) });
+    /// The host address that `address` is mapped or passed through to. Sparse memory has none.
+    pub fn translate(&self, address: u64) -> Option<usize> {
+        let region = self.look_up(&self.table(), address).filter(|region| !region.is_filler)?;
+        Some(region.span.host_address(address))
+    }
+
+    /// The region that an access to `address` reaches, under the miss policy.
+    pub fn resolve(&self, address: u64) -> Option<Region> {
+        self.with_region(address, |region| region)
+    }
+
+    /// Runs `action` on what [`resolve`](Self::resolve) gives. No mapping changes meanwhile.
+    fn with_region<T>(&self, address: u64, action: impl FnOnce(Option<Region>) -> T) -> T {
+        let table = self.table();
+        let region = self.look_up(&table, address);
+        let chunk = match (&region, self.0.policy) {
+            (None, MissPolicy::Sparse) => SPARSE_CHUNK,
+            (None, MissPolicy::Passthrough) if address < PAGE => PAGE,
+            _ => return action(region),
+        };
+        drop(table);
+        let (mut table, start) = (self.table_mut(), address & !(chunk - 1));
+        if table.get(address).is_none()
+            && let Ok(region) = filler(table.gap(address, start..start.saturating_add(chunk)))
+        {
+            table.insert(region);
         }
-        table.get(address).cloned()
+        action(table.get(address).cloned())
+    }
+
+    fn look_up(&self, table: &Table, address: u64) -> Option<Region> {
+        table.get(address).cloned().or_else(|| {
+            let host = PAGE..HOST_LIMIT;
+            (self.0.policy == MissPolicy::Passthrough && host.contains(&address)).then(|| {
+                let Range { start, end } = table.gap(address, host);
+                Region::new(
+                    Span { start, len: end - start, host: start as usize, writable: true },
+                    None,
+                )
+            })
+        })
     }
 
     /// Fills `bytes` from guest memory.
@@ -206,8 +247,9 @@ impl AddressSpace {
         store: bool,
         operation: impl FnOnce(&A) -> T + Copy,
     ) -> Result<T, AccessError> {
-        let region = self.resolve(address);
-        access::atomic(region.as_ref().map(|region| region.span), address, store, operation)
+        self.with_region(address, |region| {
+            access::atomic(region.as_ref().map(|region| region.span), address, store, operation)
+        })
     }
 
     /// Loads 32 bits atomically.
@@ -233,6 +275,27 @@ impl AddressSpace {
     /// Adds to 64 bits atomically, wrapping, and returns the old value.
     pub fn fetch_add_u64(&self, address: u64, value: u64) -> Result<u64, AccessError> {
         self.atomic(address, true, |cell: &AtomicU64| cell.fetch_add(value, SeqCst))
+    }
+
+    /// Changes 32 bits atomically, and returns the old value. No mapping changes meanwhile, so
+    /// `change`, which may run more than once, must not use this space.
+    pub fn update_u32(
+        &self,
+        address: u64,
+        mut change: impl FnMut(u32) -> u32,
+    ) -> Result<u32, AccessError> {
+        self.with_region(address, |region| {
+            let span = region.as_ref().map(|region| region.span);
+            loop {
+                let old =
+                    access::atomic(span, address, true, |cell: &AtomicU32| cell.load(SeqCst))?;
+                let new = change(old);
+                let swap = |cell: &AtomicU32| cell.compare_exchange(old, new, SeqCst, SeqCst);
+                if access::atomic(span, address, true, swap)?.is_ok() {
+                    return Ok(old);
+                }
+            }
+        })
     }
 
     fn table(&self) -> RwLockReadGuard<'_, Table> {

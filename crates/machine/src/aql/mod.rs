@@ -45,8 +45,13 @@ impl AqlQueue {
     }
 
     /// The packet in progress.
-    pub fn command(&self) -> Option<&Command> {
-        self.current.as_ref().map(|current| &current.packet.command)
+    pub fn packet(&self) -> Option<Packet> {
+        self.current.as_ref().map(|current| current.packet)
+    }
+
+    /// Takes `packet` as the one at the read index.
+    pub fn begin(&mut self, packet: Packet) {
+        self.current = Some(Current { packet, started: now(), dispatch: None });
     }
 
     /// The dispatch in progress.
@@ -73,8 +78,7 @@ impl AqlQueue {
                     break;
                 }
                 view.refresh();
-                let packet = Packet::decode(view.read_array(slot)?)?;
-                self.current = Some(Current { packet, started: now(), dispatch: None });
+                self.begin(Packet::decode(view.read_array(slot)?)?);
                 moved = true;
             }
             let had_dispatch = self.dispatch().is_some();

@@ -6,18 +6,20 @@ use std::fmt;
 use std::str::FromStr;
 
 use presets::{PRESETS, Preset};
+use serde::{Deserialize, Serialize};
 use wavesmith_isa::{Feature, Generation, Target};
 
 /// A GPU's identity and geometry. Parse a target, a product or a family to get one.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Device {
     /// The short name that `--gpu` takes, such as `mi300x`.
-    pub name: &'static str,
+    pub name: String,
     /// The marketing name.
     pub product: String,
     /// The architecture, such as `cdna3`.
-    pub family: &'static str,
+    pub family: String,
     /// Its instruction set. Never a generic target.
+    #[serde(with = "crate::as_text")]
     pub target: Target,
     /// The PCI device id, by which libraries choose kernels.
     pub pci_device: u16,
@@ -35,6 +37,8 @@ pub struct Device {
     pub simds_per_cu: u32,
     /// The most waves that one compute unit holds.
     pub waves_per_cu: u32,
+    /// A limit on a wave's VGPRs, besides the target's own.
+    pub vgprs_per_wave: Option<u32>,
     /// LDS in each compute unit, in bytes.
     pub lds_bytes: u32,
     /// Each compute unit's vector cache, in bytes.
@@ -49,6 +53,8 @@ pub struct Device {
     pub integrated: bool,
     /// Whether it runs in `xnack+` mode.
     pub xnack: bool,
+    /// The id that KFD should give it, if that matters.
+    pub gpu_id: Option<u32>,
 }
 
 impl Preset {
@@ -59,9 +65,9 @@ impl Preset {
     fn device(&self, target: Target) -> Device {
         let simds_per_cu = if has_workgroup_processors(target) { 2 } else { 4 };
         Device {
-            name: if target == self.target() { self.name } else { target.name() },
+            name: if target == self.target() { self.name } else { target.name() }.into(),
             product: self.product.to_owned(),
-            family: self.family,
+            family: self.family.into(),
             target,
             pci_device: self.pci.0,
             pci_revision: self.pci.1,
@@ -71,6 +77,7 @@ impl Preset {
             compute_units: self.compute_units,
             simds_per_cu,
             waves_per_cu: simds_per_cu * target.max_waves_per_simd(),
+            vgprs_per_wave: None,
             lds_bytes: target.lds_bytes(),
             l1_bytes: self.caches.0 << 10,
             l2_bytes: self.caches.1 << 20,
@@ -78,6 +85,7 @@ impl Preset {
             clock_mhz: self.clock_mhz,
             integrated: self.integrated,
             xnack: false,
+            gpu_id: None,
         }
     }
 }

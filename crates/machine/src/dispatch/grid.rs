@@ -60,6 +60,16 @@ impl Grid {
         Place { member, cluster: take_digits(&mut index, self.clusters) }
     }
 
+    /// The inverse of [`place`](Self::place).
+    pub fn index(&self, place: &Place) -> u64 {
+        let digits = place
+            .member
+            .iter()
+            .zip(self.cluster_size)
+            .chain(place.cluster.iter().zip(self.clusters));
+        digits.rev().fold(0, |index, (&digit, limit)| index * u64::from(limit) + u64::from(digit))
+    }
+
     /// Moves on to the next workgroup, without dividing.
     #[inline]
     pub fn advance(&self, place: &mut Place) {

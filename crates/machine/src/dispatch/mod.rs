@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 pub(crate) use grid::{Grid, Place};
 pub use resources::LaunchError;
+use serde::{Deserialize, Serialize};
 use startup::Startup;
 use wavesmith_engine::{Precision, Shape};
 use wavesmith_isa::{Feature, Target};
@@ -43,7 +44,7 @@ pub(crate) struct Origin {
 }
 
 /// The work done for a dispatch, by one thread or by all.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Totals {
     pub workgroups: u64,
     pub waves: u64,
@@ -131,11 +132,17 @@ impl Dispatch {
         self.unclaimed() > 0
     }
 
-    /// Takes the next workgroups: up to `count`, and none at the end.
+    /// Takes about `count` of the next workgroups, in whole clusters, and none at the end.
     pub fn claim(&self, count: u64) -> Range<u64> {
+        let count = count.next_multiple_of(self.grid.cluster_size.iter().product::<u32>().into());
         let total = self.grid.workgroups();
         let first = self.progress.claimed.fetch_add(count, Relaxed).min(total);
         first..total.min(first + count)
+    }
+
+    /// Counts the first workgroups as claimed, as they were before a checkpoint.
+    pub fn skip(&self, count: u64) {
+        self.progress.claimed.store(count, Relaxed);
     }
 
     /// How many workgroups have started and are waiting for another turn, on all threads.

@@ -40,6 +40,8 @@ pub enum LaunchError {
     Lds { asked: u32, aligned: u64, limit: u64, mode: &'static str },
     #[error("it preloads {0} dwords of arguments, for which there are no user SGPRs")]
     Preload(u32),
+    #[error("its waves have {asked} VGPRs, above the device's limit of {limit}")]
+    Vgprs { asked: u32, limit: u32 },
     #[error("it is in WGP mode, which needs two compute units")]
     NoWorkgroupProcessor,
     #[error("a workgroup has {waves} waves of {vgprs} VGPRs, but a {mode} holds {room} such waves")]
@@ -121,6 +123,9 @@ pub(super) fn fit(
     }
     shape.lds_bytes = aligned as u32;
 
+    if let Some(limit) = device.vgprs_per_wave.filter(|&limit| descriptor.vgprs(target) > limit) {
+        return Err(LaunchError::Vgprs { asked: descriptor.vgprs(target), limit });
+    }
     let (waves, vgprs) = (shape.waves as u64, allocated_vgprs(descriptor, target));
     let by_registers = target.vgprs_per_simd(wave_size) / vgprs * device.simds_per_cu;
     let room = u64::from(by_registers.min(device.waves_per_cu)) * cus;

@@ -9,7 +9,7 @@ use wavesmith_engine::WaveStatus;
 use super::{Namer, printable};
 use crate::dispatch::Dispatch;
 use crate::machine::Shared;
-use crate::packet::Command;
+use crate::packet::{Command, Packet};
 use crate::signal;
 use crate::workers::Executor;
 
@@ -26,7 +26,9 @@ impl WaveReport {
     pub(crate) fn new(shared: &Shared, executors: &[MutexGuard<Executor>]) -> Self {
         let mut lines = Vec::new();
         for queue in shared.queues.all() {
-            let Some((packet, command, dispatch)) = queue.current() else { continue };
+            let Some((packet, Packet { command, .. }, dispatch)) = queue.current() else {
+                continue;
+            };
             let heading = format!("{}, packet {packet}", queue.id);
             match dispatch {
                 Some(dispatch) => {

@@ -35,7 +35,7 @@ use wavesmith_memory::{AccessError, AddressSpace};
 
 use crate::machine::lock;
 use crate::packet::{Command, Launch, Packet};
-use crate::{Device, DispatchStats, Fault, Host, Machine, Options, WaveReport, signal};
+use crate::{Checkpoint, Device, DispatchStats, Fault, Host, Machine, Options, WaveReport, signal};
 
 const FIRST_ADDRESS: u64 = 1 << 40;
 const END_ADDRESS: u64 = 1 << 47;
@@ -118,6 +118,7 @@ pub struct Runtime {
     device: Device,
     listener: Arc<Listener>,
     next_address: u64,
+    allocated: u64,
     /// The stream and the signal of [`Runtime::run`].
     own: Option<(Stream, u64)>,
 }
@@ -130,7 +131,16 @@ impl Runtime {
 
     /// A runtime whose machine moves only in [`Machine::step`] and [`wait`](Self::wait).
     pub fn stepped(device: Device, options: &Options) -> Result<Self, Error> {
-        Self::with(device, |host| Machine::stepped(AddressSpace::default(), options, host))
+        Self::stepped_in(AddressSpace::default(), device, options)
+    }
+
+    /// Like [`stepped`](Self::stepped), in a space of the caller's. Allocations start at 2^40.
+    pub fn stepped_in(
+        space: AddressSpace,
+        device: Device,
+        options: &Options,
+    ) -> Result<Self, Error> {
+        Self::with(device, |host| Machine::stepped(space, options, host))
     }
 
     fn with(
@@ -139,7 +149,26 @@ impl Runtime {
     ) -> Result<Self, Error> {
         let listener = Arc::new(Listener::default());
         let machine = machine(listener.clone())?;
-        Ok(Self { machine, device, listener, next_address: FIRST_ADDRESS, own: None })
+        Ok(Self { machine, device, listener, next_address: FIRST_ADDRESS, allocated: 0, own: None })
+    }
+
+    /// Makes a new runtime go on from a [`Machine::checkpoint`] of another.
+    pub fn restore(&mut self, checkpoint: &Checkpoint) -> Result<(), Error> {
+        self.machine.restore(checkpoint)?;
+        for region in self.space().regions().iter().filter(|region| region.span.end() < END_ADDRESS)
+        {
+            self.keep_clear_of(region.span.end());
+        }
+        Ok(())
+    }
+
+    fn keep_clear_of(&mut self, end: u64) {
+        self.next_address = self.next_address.max(end.next_multiple_of(GAP) + GAP);
+    }
+
+    /// The GPU.
+    pub fn device(&self) -> &Device {
+        &self.device
     }
 
     /// The machine, to step it or to look at its waves.
@@ -155,12 +184,17 @@ impl Runtime {
     /// Maps zeroed memory, and returns its address.
     pub fn allocate(&mut self, len: u64) -> Result<u64, Error> {
         let address = self.next_address;
+        if len > self.device.vram_bytes.saturating_sub(self.allocated) {
+            let cause = format!("the GPU has {} bytes of memory", self.device.vram_bytes);
+            return Err(Error::Memory(len, io::Error::other(cause)));
+        }
         if len > END_ADDRESS.saturating_sub(address) {
             return Err(Error::Memory(len, io::ErrorKind::OutOfMemory.into()));
         }
         let memory = self.space().allocate(address, len, true);
         memory.map_err(|error| Error::Memory(len, error))?.prefer_huge_pages();
-        self.next_address = (address + len).next_multiple_of(GAP) + GAP;
+        self.keep_clear_of(address + len);
+        self.allocated += len;
         Ok(address)
     }
 

@@ -18,6 +18,13 @@ pub struct Module {
     pub metadata: Metadata,
 }
 
+impl Module {
+    /// Describes a code object that is loaded at `base`, or will be.
+    pub fn at(base: u64, object: &CodeObject) -> Result<Self, Error> {
+        Ok(Self { base, kernels: object.kernels()?, metadata: object.metadata()? })
+    }
+}
+
 /// The size of a launch, as HIP states it.
 #[derive(Clone, Copy, Debug)]
 pub struct Config {
@@ -51,8 +58,7 @@ impl Runtime {
         if !device.runs(code) {
             return Err(Error::Target { code, device });
         }
-        let (segments, kernels, metadata) =
-            (object.segments()?, object.kernels()?, object.metadata()?);
+        let segments = object.segments()?;
         let end = segments.iter().map(|segment| segment.address + segment.size).max().unwrap_or(0);
         let base = self.allocate(end.next_multiple_of(PAGE))?;
         let space = self.space();
@@ -66,7 +72,7 @@ impl Runtime {
         for segment in segments.iter().filter(|segment| !segment.writable) {
             space.make_read_only(base + segment.address, segment.size);
         }
-        Ok(Module { base, kernels, metadata })
+        Module::at(base, object)
     }
 
     /// Checks `values` against the kernel's metadata, and lays them out with the hidden arguments.

@@ -1,5 +1,6 @@
 //! The producer's side of an AQL queue.
 
+use serde::{Deserialize, Serialize};
 use wavesmith_semantics::aperture;
 
 use super::Error;
@@ -16,7 +17,7 @@ const RING: u64 = 4096;
 const SLOTS: u64 = 256;
 
 /// An AQL queue that one thread at a time submits to.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Stream {
     id: QueueId,
     /// The address of its `amd_queue_t`.

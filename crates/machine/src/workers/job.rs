@@ -55,7 +55,7 @@ pub(crate) struct Job {
     pub dispatch: Arc<Dispatch>,
     pub suspended: Vec<Resident>,
     /// Workgroups that are ours and have not started, and the place of the first.
-    claim: Range<u64>,
+    pub claim: Range<u64>,
     next: Place,
     claim_size: u64,
     pub totals: Totals,
@@ -64,10 +64,17 @@ pub(crate) struct Job {
 type Faulted = Box<WaveFault>;
 
 impl Job {
-    pub(super) fn new(queue: Arc<Queue>, dispatch: Arc<Dispatch>) -> Self {
+    pub fn new(queue: Arc<Queue>, dispatch: Arc<Dispatch>) -> Self {
         let claim_size = dispatch.expected_nanos.map_or(1, |nanos| CLAIM_NANOS / nanos.max(1));
         let (suspended, next, totals) = Default::default();
         Self { queue, dispatch, suspended, claim: 0..0, next, claim_size, totals }
+    }
+
+    /// Goes on where a checkpointed share left off.
+    pub fn take_over(&mut self, claim: Range<u64>, suspended: Vec<Resident>, totals: Totals) {
+        self.dispatch.suspended().fetch_add(suspended.len() as u64, Relaxed);
+        self.next = self.dispatch.grid.place(claim.start);
+        (self.claim, self.suspended, self.totals) = (claim, suspended, totals);
     }
 
     pub(super) fn is_over(&self) -> bool {
@@ -104,7 +111,9 @@ impl Job {
         if self.claim.is_empty() {
             // Claims shrink towards the end, so that the threads finish together.
             let fair_share = match shared.threads {
-                0 | 1 => MAX_CLAIM,
+                // Steps are the same from run to run.
+                0 => 1,
+                1 => MAX_CLAIM,
                 threads => self.dispatch.unclaimed() / (2 * threads as u64),
             };
             self.claim = self.dispatch.claim(self.claim_size.min(fair_share).clamp(1, MAX_CLAIM));
@@ -132,7 +141,7 @@ impl Job {
             self.totals.waves +=
                 dispatch.startup.start(&mut workgroup, &dispatch.grid, &place) as u64;
             if let Some(observer) = &shared.observer {
-                observer.workgroup_started(dispatch.workgroup_id(&place), &workgroup);
+                observer.workgroup_started(dispatch.workgroup_id(&place), &mut workgroup);
             }
             if !run(&mut workgroup, &place, dispatch, &mut tools.worker, shared)? {
                 dispatch.suspended().fetch_add(1, Relaxed);
@@ -165,7 +174,9 @@ impl Job {
         // Growing by a share keeps the cost of a grid-wide barrier linear in its workgroups.
         let goal = before + 1 + before / 8;
         for _ in 0..MAX_CLAIM {
-            let has_room = self.dispatch.suspended().load(Relaxed) < self.dispatch.residency;
+            // Room is found for a cluster as a whole.
+            let has_room = self.next.member != [0; 3]
+                || self.dispatch.suspended().load(Relaxed) < self.dispatch.residency;
             if !(all_yielded && has_room && self.suspended.len() < goal && self.claim_more(shared))
             {
                 break;
