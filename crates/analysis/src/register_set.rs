@@ -7,9 +7,9 @@ use wavesmith_isa::{Register, RegisterFile, Special};
 
 const FIRST_TTMP: usize = 112;
 const FIRST_SPECIAL: usize = 128;
-const FIRST_VGPR: usize = 192;
+pub(crate) const FIRST_VGPR: usize = 192;
 const FIRST_AGPR: usize = FIRST_VGPR + 1024;
-const END: usize = FIRST_AGPR + 256;
+pub(crate) const END: usize = FIRST_AGPR + 256;
 
 /// The named registers that hold state.
 const SPECIALS: [Special; 7] = {
@@ -34,7 +34,7 @@ fn bits_of_file(file: RegisterFile) -> Range<usize> {
     }
 }
 
-fn bits_of(register: Register) -> Range<usize> {
+pub(crate) fn bits_of(register: Register) -> Range<usize> {
     let file = bits_of_file(register.file);
     let first = file.start + usize::from(register.index);
     first..file.end.min(first + usize::from(register.dwords))

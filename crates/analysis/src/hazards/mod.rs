@@ -1,0 +1,280 @@
+//! Which gaps code needs where the hardware has no interlock.
+//!
+//! An instruction opens a window for each rule that it may start. Later instructions are held
+//! against the open windows, which close as the gap fills.
+
+mod matrix;
+mod rule;
+mod scalars;
+mod table;
+
+use rule::{Between, Gap, Measure, Remedy, Rule};
+use scalars::Scalars;
+use table::RULES;
+use wavesmith_isa::{Feature, Instruction, Register, Role, Special, Value};
+
+use crate::platform::Family;
+use crate::routine::Tracker;
+use crate::waits::{Wait, null};
+use crate::{Class, Finding, Platform, Problem, Routine, Step};
+
+/// A rule that was broken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Hazard {
+    /// Its name, such as `mfma-read`.
+    pub name: &'static str,
+    /// What it forbids.
+    pub description: &'static str,
+}
+
+/// Which rules to apply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Caution {
+    /// Those that our sources agree on.
+    Required,
+    /// Also those that only one source has.
+    Disputed,
+}
+
+/// The rules of one platform.
+pub struct Rules {
+    platform: Platform,
+    family: Family,
+    rules: Vec<&'static Rule>,
+}
+
+impl Rules {
+    /// Selects the rules.
+    pub fn new(platform: Platform, caution: Caution) -> Self {
+        let family = Family::of(platform.target);
+        let rules = RULES.iter().filter(|rule| {
+            rule.on.contains(family)
+                && (platform.xnack || !rule.needs_xnack)
+                && (caution == Caution::Disputed || !rule.is_disputed)
+                && (platform.wave_size.lanes() == 64 || rule.between != Between::ExecAndResult)
+        });
+        Self { platform, family, rules: rules.collect() }
+    }
+
+    /// How many instructions between the two would spare all filler. It is for schedulers, and
+    /// leaves out rules that depend on more than the pair's registers.
+    pub fn distance(&self, first: &Step, second: &Step) -> u8 {
+        let is_simple = |rule: &&&Rule| {
+            first.is(rule.first.0)
+                && second.is(rule.second.0)
+                && !first.is(rule.first.1)
+                && !rule.links.is_empty()
+                && matches!(rule.remedy, Remedy::Nops | Remedy::VectorNops)
+                && rule.between == Between::Anything
+        };
+        let gaps = self.rules.iter().filter(is_simple).map(|it| it.gap(first, second, self.family));
+        gaps.max().unwrap_or(0)
+    }
+
+    fn remedy(&self, remedy: Remedy, missing: u8, second: &Step) -> Vec<Instruction> {
+        let platform = self.platform;
+        let zero = Value::Integer(0);
+        match remedy {
+            Remedy::Break => vec![platform.control("s_nop", 0)],
+            // Every target honours the low three bits of `s_nop`.
+            Remedy::Nops => (0..missing)
+                .step_by(8)
+                .map(|done| platform.control("s_nop", u16::from((missing - done).min(8)) - 1))
+                .collect(),
+            Remedy::VectorNops => vec![platform.control("v_nop", 0); missing.into()],
+            Remedy::Wait(wait) => wait.instructions(platform),
+            Remedy::ScalarWork => {
+                Vec::from_iter(platform.build("s_mov_b32", &[Value::Register(null()), zero], 0))
+            }
+            // With banks, a move from a register to itself may be neither.
+            Remedy::VectorWork if platform.target.has(Feature::VgprBanks) => {
+                let nowhere = Value::Register(Register::special(Special::Null, 1));
+                Vec::from_iter(platform.build("v_cmp_eq_u32", &[nowhere, zero, zero], 0))
+            }
+            Remedy::VectorWork => {
+                let source = second.instruction.and_then(|it| it.operand(Role::Src0));
+                Vec::from_iter(source.and_then(|it| platform.build("v_mov_b32", &[it.value; 2], 0)))
+            }
+        }
+    }
+}
+
+/// The hazards that `routine` leaves open, each with the least that closes it.
+pub fn missing(routine: &Routine, caution: Caution) -> Vec<Finding> {
+    let rules = Rules::new(routine.platform, caution);
+    let state = |is_callee| State {
+        routine,
+        rules: &rules,
+        windows: Vec::new(),
+        scalars: Scalars::new(routine.platform, is_callee),
+    };
+    routine.track(state(routine.is_callee), state(false))
+}
+
+#[derive(Clone, Copy)]
+struct Window {
+    /// The second classes of its rule.
+    concerns: Class,
+    origin: u32,
+    rule: u8,
+    reach: u8,
+    elapsed: u8,
+    /// How often the rule's [`Between`] has been seen.
+    seen: u8,
+}
+
+#[derive(Clone)]
+struct State<'a> {
+    routine: &'a Routine<'a>,
+    rules: &'a Rules,
+    windows: Vec<Window>,
+    scalars: Option<Scalars>,
+}
+
+impl State<'_> {
+    fn rule(&self, window: &Window) -> &'static Rule {
+        self.rules.rules[usize::from(window.rule)]
+    }
+
+    fn first(&self, window: &Window) -> &Step {
+        self.routine.steps[window.origin as usize]
+    }
+
+    /// How much of a window's gap is missing in front of `step`.
+    fn shortfall(&self, window: &Window, step: &Step) -> u8 {
+        let rule = self.rule(window);
+        let gap = |window| rule.gap(self.first(window), step, self.rules.family);
+        let is_armed = match rule.between {
+            Between::Anything | Between::AtMostOne(_) => true,
+            Between::One(_) => window.seen > 0,
+            Between::ExecAndResult => {
+                window.seen > 0
+                    && self.windows.iter().any(|later| {
+                        later.rule == window.rule
+                            && later.seen < window.seen
+                            && later.elapsed <= 4
+                            && (1..=3).contains(&window.elapsed.wrapping_sub(later.elapsed))
+                            && gap(later) > 0
+                    })
+            }
+        };
+        if is_armed { gap(window).saturating_sub(window.elapsed) } else { 0 }
+    }
+
+    fn advance(&mut self, step: &Step) {
+        let wait = step
+            .instruction
+            .as_ref()
+            .filter(|_| step.is(Class::WAIT | Class::WAIT_ALU))
+            .map(Wait::of);
+        let (rules, steps) = (&self.rules.rules, self.routine.steps);
+        self.windows.retain_mut(|window| {
+            let rule = rules[usize::from(window.rule)];
+            window.elapsed += rule.progress(step);
+            let is_over = match rule.between {
+                Between::Anything => false,
+                Between::One(class) => {
+                    window.seen |= u8::from(step.is(class));
+                    false
+                }
+                Between::AtMostOne(class) => {
+                    window.seen += u8::from(step.is(class));
+                    window.seen > 1
+                }
+                Between::ExecAndResult => {
+                    window.seen = (window.seen + u8::from(step.is(Class::SALU) && step.writes_exec())).min(8);
+                    steps[window.origin as usize].span(Role::Vdst).is_some_and(|it| step.writes(it))
+                }
+            };
+            let is_awaited = || matches!((wait, rule.remedy), (Some(wait), Remedy::Wait(remedy)) if wait.implies(remedy));
+            window.elapsed < window.reach && !is_over && !rule.until.is_some_and(|ends| ends(step)) && !is_awaited()
+        });
+        if let (Some(scalars), Some(wait)) = (&mut self.scalars, wait) {
+            scalars.wait(wait);
+        }
+    }
+
+    fn open(&mut self, at: usize, step: &Step) {
+        for (index, rule) in self.rules.rules.iter().enumerate().filter(|it| it.1.may_start(step)) {
+            let (origin, reach) = (at as u32, rule.reach(step));
+            let window = Window {
+                concerns: rule.second.0,
+                origin,
+                rule: index as u8,
+                reach,
+                elapsed: 0,
+                seen: 0,
+            };
+            // Windows that distance does not close would pile up, so the new replaces its like.
+            if matches!(rule.gap, Gap::Endless)
+                || rule.measure == Measure::Instructions(Class::V_NOP)
+            {
+                let linked = |step: &'_ Step| {
+                    let uses =
+                        step.uses.iter().filter(|it| rule.links.iter().any(|link| link.0(it)));
+                    uses.map(|it| it.span).collect::<smallvec::SmallVec<[_; 4]>>()
+                };
+                let steps = self.routine.steps;
+                self.windows.retain(|old| {
+                    old.rule != window.rule || linked(steps[old.origin as usize]) != linked(step)
+                });
+            }
+            self.windows.push(window);
+        }
+    }
+
+    fn find(&self, at: usize, step: &Step) -> Option<Finding> {
+        let concerned = self.windows.iter().filter(|window| step.is(window.concerns));
+        let short =
+            concerned.map(|window| (self.shortfall(window, step), window)).filter(|it| it.0 > 0);
+        // A remedy of another kind also provides wait states, so it goes first.
+        let worst = short
+            .max_by_key(|(missing, it)| (!matches!(self.rule(it).remedy, Remedy::Nops), *missing));
+        let (missing, window) = worst?;
+        let Rule { name, description, remedy, .. } = *self.rule(window);
+        Some(Finding {
+            at,
+            cause: Some(window.origin as usize),
+            problem: Problem::Hazard(Hazard { name, description }),
+            repair: self.rules.remedy(remedy, missing, step),
+        })
+    }
+}
+
+impl Tracker for State<'_> {
+    fn join(&mut self, other: &Self) -> bool {
+        let mut has_changed = false;
+        for theirs in &other.windows {
+            let key = |window: &Window| (window.origin, window.rule, window.seen);
+            match self.windows.iter_mut().find(|ours| key(ours) == key(theirs)) {
+                Some(ours) if ours.elapsed <= theirs.elapsed => continue,
+                Some(ours) => ours.elapsed = theirs.elapsed,
+                None => self.windows.push(*theirs),
+            }
+            has_changed = true;
+        }
+        if let (Some(ours), Some(theirs)) = (&mut self.scalars, &other.scalars) {
+            has_changed |= ours.join(theirs);
+        }
+        has_changed
+    }
+
+    fn pass(&mut self, at: usize, findings: &mut Vec<Finding>) {
+        let step = self.routine.steps[at];
+        let routine = self.routine;
+        let mut next = self.scalars.as_mut().and_then(|scalars| scalars.pass(routine, at));
+        while let Some(finding) = next.take().or_else(|| self.find(at, step)) {
+            assert!(!finding.repair.is_empty(), "{} has no remedy here", finding.problem);
+            let scalars = self.scalars.take();
+            finding.repair.iter().for_each(|&filler| self.advance(&Step::new(filler)));
+            self.scalars = scalars;
+            findings.push(finding);
+        }
+        self.advance(step);
+        if step.is(Class::CALL | Class::OPAQUE) {
+            self.windows.clear();
+        } else {
+            self.open(at, step);
+        }
+    }
+}

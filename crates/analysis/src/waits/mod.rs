@@ -1,0 +1,402 @@
+//! Which waits code needs.
+//!
+//! Memory instructions finish later than they issue. Each enters a [`Queue`] and leaves claims on
+//! registers and memory. An instruction that conflicts with a claim must wait until the queue's
+//! counter has fallen to the number of operations behind the claimant, on the path with the fewest.
+
+mod counter;
+mod flight;
+pub(crate) mod queue;
+
+pub(crate) use counter::null;
+pub use counter::{ALU_COUNTERS, Counter, MEMORY_COUNTERS, Wait};
+use flight::{Claim, Entry, Flight, Ticket};
+use queue::Queue;
+use wavesmith_isa::{Generation, Role};
+
+use crate::class::any_of;
+use crate::platform::Family;
+use crate::routine::Tracker;
+use crate::{Class, Destination, Finding, Problem, Routine, Span, Step, Use};
+
+bitflags::bitflags! {
+    /// The reasons for which to wait.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Scope: u16 {
+        /// A register is used before a memory instruction has written it.
+        const RESULTS = 1;
+        /// gfx1250: a register is overwritten that a replayed memory instruction would read.
+        const REPLAY = 1 << 1;
+        /// Expert scheduling: the interlocks between vector ALU and memory instructions are off.
+        const EXPERT = 1 << 2;
+        /// LDS stores finish before a barrier.
+        const LDS_STORES = 1 << 3;
+        /// LDS loads finish before a barrier.
+        const LDS_LOADS = 1 << 4;
+        /// Transfers to and from LDS finish before a barrier, and keep their order with LDS
+        /// instructions.
+        const TRANSFERS = 1 << 5;
+        /// Accesses to memory finish before barriers, atomics and cache maintenance.
+        const GLOBAL = 1 << 6;
+        /// What only some sources ask for, and all that calls, returns and opaque text may need.
+        const PRECAUTIONS = 1 << 7;
+
+        /// What correct code cannot do without, whatever its addresses are.
+        const PROVABLE = Self::RESULTS.bits() | Self::REPLAY.bits();
+        /// What code that has no waits of its own needs in order to do what it says.
+        const EVERYTHING = !Self::EXPERT.bits();
+    }
+}
+
+impl Scope {
+    /// [`Scope::EXPERT`], if the code turns that mode on.
+    pub fn of_mode(steps: &[&Step]) -> Self {
+        let turns_on = |step: &&Step| {
+            let value = || step.instruction?.operand(Role::Src0)?.constant_bits();
+            step.sets_scheduling_mode() && value().is_some_and(|mode| mode & 3 == 2)
+        };
+        if steps.iter().any(turns_on) { Self::EXPERT } else { Self::empty() }
+    }
+}
+
+/// The weakest waits that `routine` lacks, each as late as it can be.
+pub fn missing(routine: &Routine, mut scope: Scope) -> Vec<Finding> {
+    let target = routine.platform.target;
+    if target.generation() != Generation::Gfx1250 {
+        scope -= Scope::REPLAY;
+    }
+    if target.generation() < Generation::Gfx12 {
+        scope -= Scope::EXPERT;
+    }
+    let idle = State { routine, scope, family: Family::of(target), flight: Flight::new(target) };
+    let mut entry = idle.clone();
+    if routine.is_callee {
+        entry.assume_anything(None);
+    }
+    routine.track(entry, idle)
+}
+
+/// Instructions that wait for all address translations by themselves.
+const ENDS_REPLAY: Class = any_of!(BRANCH | CALL | BARRIER | MESSAGE | SET_BANKS | SETREG | GETREG);
+
+#[derive(Clone)]
+struct State<'a> {
+    routine: &'a Routine<'a>,
+    scope: Scope,
+    family: Family,
+    flight: Flight,
+}
+
+impl State<'_> {
+    /// After code that we cannot see, any register may be awaited.
+    fn assume_anything(&mut self, origin: Option<u32>) {
+        if !self.scope.contains(Scope::PRECAUTIONS) {
+            return;
+        }
+        let is_image = |queue: &Queue| matches!(queue, Queue::Sample | Queue::Bvh);
+        let has_images = self.family == Family::RDNA4;
+        let results = Queue::OF_UNKNOWN.into_iter().filter(|it| has_images || !is_image(it));
+        let results = results.filter(|_| self.scope.contains(Scope::RESULTS));
+        let expert = [Queue::CorePipe, Queue::TextureSources].into_iter();
+        for queue in results.chain(expert.filter(|_| self.scope.contains(Scope::EXPERT))) {
+            let ticket = self.flight.enter(queue);
+            self.flight.claim(Claim::Result(Span::ALL), origin, ticket, ticket);
+        }
+    }
+
+    /// Whether `step` writes its result after those of earlier instructions like it.
+    fn has_ordered_result(&self, step: &Step) -> bool {
+        step.is(Class::LDS) && !step.is(Class::GDS)
+            || step.is(Class::VMEM)
+                && !step.is(Class::FLAT | Class::SAMPLE | Class::BVH)
+                && Family::VEGA.through(Family::RDNA35).contains(self.family)
+    }
+
+    fn conflicts_in_registers(&self, step: &Step, entry: &Entry) -> bool {
+        let queue = entry.ticket.queue;
+        let counter = queue.counter(self.routine.platform.target);
+        if counter == Counter::VaVdst && step.is(Class::VALU) {
+            return false;
+        }
+        match entry.claim {
+            Claim::Result(span) => step.uses.iter().any(|it| it.span.overlaps(span)),
+            Claim::OrderedResult(span) => {
+                // A load of half a register merges it in order too. Atomics send their old value.
+                let follows = |it: &Use| {
+                    it.role == Some(Role::Vdst)
+                        && self.has_ordered_result(step)
+                        && Queue::of(step, self.routine.platform.target)[0] == Some(queue)
+                        && !(it.reads && step.is(Class::ATOMIC))
+                };
+                step.uses.iter().any(|it| it.span.overlaps(span) && !follows(it))
+            }
+            // Translations stay in order, so a load cannot spoil the address of an earlier one.
+            Claim::Source(_) if counter == Counter::X && step.is(Class::VMEM) => false,
+            Claim::Source(_) if queue == Queue::VectorTranslation && step.is(Class::SMEM) => {
+                self.scope.contains(Scope::PRECAUTIONS) && self.overwrites(step, entry)
+            }
+            _ => self.overwrites(step, entry),
+        }
+    }
+
+    fn overwrites(&self, step: &Step, entry: &Entry) -> bool {
+        matches!(entry.claim, Claim::Source(span) if step.writes(span))
+    }
+
+    fn conflicts_in_memory(&self, step: &Step, entry: &Entry) -> bool {
+        let wants = |scope| self.scope.contains(scope);
+        let is_barrier = step.is(Class::SIGNAL);
+        let is_transfer = step.is(Class::TRANSFER) && wants(Scope::TRANSFERS);
+        let is_lds = step.is(Class::LDS | Class::FLAT) && step.is(Class::LOAD | Class::STORE);
+        let is_store = step.is(Class::STORE);
+        let publishes =
+            step.is(Class::ATOMIC | Class::WRITE_BACK) || is_store && step.is(Class::COHERENT);
+        match entry.claim {
+            Claim::WriteLds(tokens) => {
+                tokens.overlap(step.tokens)
+                    && (is_barrier && wants(Scope::LDS_STORES)
+                        || is_transfer
+                        || publishes && step.is(Class::VMEM) && wants(Scope::GLOBAL))
+            }
+            Claim::ReadLds(tokens) => {
+                tokens.overlap(step.tokens)
+                    && (is_barrier && wants(Scope::LDS_LOADS) || is_transfer && !is_store)
+            }
+            Claim::TransferToLds(tokens) => {
+                tokens.overlap(step.tokens) && (is_barrier || is_lds || is_transfer && is_store)
+            }
+            Claim::TransferFromLds(tokens) => {
+                tokens.overlap(step.tokens)
+                    && (is_barrier || is_lds && is_store || is_transfer && !is_store)
+            }
+            Claim::WriteMemory => is_barrier || publishes || step.is(Class::INVALIDATE),
+            Claim::AtomicMemory => is_barrier || step.is(Class::INVALIDATE | Class::WRITE_BACK),
+            // The scalar cache is not in order with vector stores.
+            Claim::ReadMemory if entry.ticket.queue == Queue::Scalar => {
+                is_barrier || is_store && !step.is(Class::LDS)
+            }
+            // From CDNA 2 on, a workgroup's accesses pass through one cache in order.
+            Claim::ReadMemory => {
+                step.is(Class::INVALIDATE | Class::WRITE_BACK)
+                    || is_barrier && !Family::CDNA2.through(Family::CDNA4).contains(self.family)
+            }
+            Claim::MaintainCache => is_barrier || step.is(Class::LOAD | Class::STORE),
+            Claim::Result(_) | Claim::OrderedResult(_) | Claim::Source(_) => false,
+        }
+    }
+
+    /// Whether code that we cannot see may run next, or `step` may use any register.
+    fn exposes_everything(&self, at: usize, step: &Step) -> bool {
+        let graph = self.routine.graph;
+        let leaves = || {
+            let destination = graph.blocks()[graph.block_of(at)].destination;
+            !matches!(destination, Some(Destination::Inside(_)))
+        };
+        step.is(Class::CALL | Class::OPAQUE | Class::INDEXED) || step.is(Class::BRANCH) && leaves()
+    }
+
+    fn is_precaution(&self, step: &Step, entry: &Entry) -> bool {
+        match entry.ticket.queue.counter(self.routine.platform.target) {
+            // An instruction that EXEC skips does not count, so later counts would be too high.
+            Counter::VaVdst => step.writes_exec(),
+            // A replay must not repeat an atomic, nor run under other banks.
+            Counter::X => {
+                step.is(Class::ATOMIC) && !step.is(Class::LDS)
+                    || step.is(Class::SET_BANKS)
+                    || step.class.contains(Class::SMEM | Class::PREFETCH)
+            }
+            _ => false,
+        }
+    }
+
+    fn need(&self, at: usize, step: &Step) -> (Wait, Option<u32>) {
+        let is_cautious = self.scope.contains(Scope::PRECAUTIONS);
+        let exposes = is_cautious && self.exposes_everything(at, step);
+        let orders = step.is(Class::MEMORY | Class::SIGNAL);
+        let minds_pipes = is_cautious && self.scope.intersects(Scope::EXPERT | Scope::REPLAY);
+        let conflicts = |entry: &&Entry| match entry.signature {
+            0 => {
+                orders && self.conflicts_in_memory(step, entry)
+                    || exposes && !matches!(entry.claim, Claim::WriteMemory | Claim::AtomicMemory)
+            }
+            signature => {
+                exposes
+                    || signature & step.signature != 0 && self.conflicts_in_registers(step, entry)
+                    || minds_pipes && self.is_precaution(step, entry)
+            }
+        };
+        let (mut wait, mut cause) = (Wait::NONE, None);
+        // An early stage needs no wait of its own if the whole operation is awaited.
+        for wants_early in [false, true] {
+            let mut has_early = false;
+            for entry in self.flight.entries.iter().filter(conflicts) {
+                let is_early = entry.ticket.queue != entry.finish.queue;
+                has_early |= is_early;
+                let (counter, count) = self.flight.wait_for(entry);
+                if is_early == wants_early
+                    && !self.flight.outlasts(&wait, entry.ticket)
+                    && !self.flight.outlasts(&wait, entry.finish)
+                {
+                    wait.add(counter, count);
+                    cause = entry.origin;
+                }
+            }
+            if !has_early {
+                break;
+            }
+        }
+        (wait, cause)
+    }
+
+    fn claim_sources(&mut self, at: usize, step: &Step, queue: Queue, finish: Option<Ticket>) {
+        let ticket = self.flight.enter(queue);
+        let is_replay = matches!(queue, Queue::VectorTranslation | Queue::ScalarTranslation);
+        for it in step.uses.iter().filter(|it| it.reads && (is_replay || it.span.is_vector())) {
+            let finish = finish.unwrap_or(ticket);
+            self.flight.claim(Claim::Source(it.span), Some(at as u32), ticket, finish);
+        }
+    }
+
+    /// What `step` has yet to do to memory while it is in `queue`.
+    fn claim_on_memory(&self, step: &Step, queue: Queue) -> Option<Claim> {
+        let is_store = step.is(Class::STORE);
+        let (claim, scope) = if step.is(Class::INVALIDATE | Class::WRITE_BACK) {
+            (Claim::MaintainCache, Scope::GLOBAL)
+        } else if !step.is(Class::LOAD | Class::STORE) {
+            return None;
+        } else if step.is(Class::TRANSFER) {
+            let claim = if is_store { Claim::TransferFromLds } else { Claim::TransferToLds };
+            (claim(step.tokens), Scope::TRANSFERS)
+        } else if matches!(queue, Queue::Lds | Queue::FlatLds) {
+            let claim = if is_store { Claim::WriteLds } else { Claim::ReadLds };
+            (claim(step.tokens), Scope::LDS_STORES | Scope::LDS_LOADS | Scope::TRANSFERS)
+        } else if step.is(Class::ATOMIC) {
+            (Claim::AtomicMemory, Scope::GLOBAL)
+        } else {
+            (if is_store { Claim::WriteMemory } else { Claim::ReadMemory }, Scope::GLOBAL)
+        };
+        self.scope.intersects(scope).then_some(claim)
+    }
+
+    fn issue_to_memory(&mut self, at: usize, step: &Step) {
+        let origin = Some(at as u32);
+        let mut tickets = [None; 2];
+        let queues = Queue::of(step, self.routine.platform.target);
+        for (queue, slot) in queues.into_iter().flatten().zip(&mut tickets) {
+            let ticket = *slot.insert(self.flight.enter(queue));
+            let claim =
+                if self.has_ordered_result(step) { Claim::OrderedResult } else { Claim::Result };
+            for it in step.uses.iter().filter(|_| self.scope.contains(Scope::RESULTS)) {
+                if it.writes {
+                    self.flight.claim(claim(it.span), origin, ticket, ticket);
+                } else if it.span.is_vector() && queue == Queue::Export {
+                    self.flight.claim(Claim::Source(it.span), origin, ticket, ticket);
+                }
+            }
+            if let Some(claim) = self.claim_on_memory(step, queue) {
+                self.flight.claim(claim, origin, ticket, ticket);
+            }
+        }
+        let translates = step.is(Class::VMEM | Class::SMEM) && step.is(Class::LOAD | Class::STORE);
+        if self.scope.contains(Scope::REPLAY) && translates && !step.is(Class::TENSOR) {
+            // The hardware drains one kind of translation before it starts the other.
+            let kinds = [Queue::VectorTranslation, Queue::ScalarTranslation];
+            let [own, other] = if step.is(Class::VMEM) { kinds } else { [kinds[1], kinds[0]] };
+            self.flight.entries.retain(|entry| entry.ticket.queue != other);
+            self.claim_sources(at, step, own, tickets[0]);
+        }
+        if self.scope.contains(Scope::EXPERT) {
+            if step.is(Class::VMEM) {
+                self.claim_sources(at, step, Queue::TextureSources, tickets[0]);
+            }
+            if step.is(Class::FLAT) {
+                self.flight.enter(Queue::LdsSources);
+            } else if step.is(Class::LDS) {
+                self.claim_sources(at, step, Queue::LdsSources, tickets[0]);
+            }
+        }
+    }
+
+    fn issue_to_pipe(&mut self, at: usize, step: &Step) {
+        let pipe = Queue::pipe(step);
+        // A scaled WMMA is a pair of instructions.
+        if step.span(Role::Scale0).is_some() {
+            self.flight.enter(pipe);
+        }
+        let ticket = self.flight.enter(pipe);
+        for it in step.uses.iter().filter(|it| it.span.is_vector()) {
+            if it.writes {
+                self.flight.claim(Claim::Result(it.span), Some(at as u32), ticket, ticket);
+            } else if self.scope.contains(Scope::PRECAUTIONS) {
+                self.flight.claim(Claim::Source(it.span), Some(at as u32), ticket, ticket);
+            }
+        }
+    }
+
+    /// The waits that the hardware adds by itself before `step`.
+    fn implied_wait(&self, step: &Step) -> Wait {
+        let mut wait = Wait::NONE;
+        if !self.scope.contains(Scope::REPLAY) {
+            return wait;
+        }
+        if step.is(ENDS_REPLAY) {
+            wait.add(Counter::X, 0);
+        } else if step.is(Class::VMEM) {
+            let translations =
+                self.flight.entries.iter().filter(|it| it.ticket.queue == Queue::VectorTranslation);
+            for entry in translations.filter(|entry| self.overwrites(step, entry)) {
+                wait.add(Counter::X, self.flight.wait_for(entry).1);
+            }
+        }
+        wait
+    }
+}
+
+impl Tracker for State<'_> {
+    fn join(&mut self, other: &Self) -> bool {
+        self.flight.join(&other.flight)
+    }
+
+    fn pass(&mut self, at: usize, findings: &mut Vec<Finding>) {
+        let step = self.routine.steps[at];
+        if !self.flight.entries.is_empty() {
+            let may_wait = step.is(Class::WAIT | Class::WAIT_ALU)
+                || step.class.contains(Class::VALU | Class::PINNED);
+            if let Some(instruction) = step.instruction.as_ref().filter(|_| may_wait) {
+                self.flight.wait(&Wait::of(instruction));
+            }
+            let (wait, cause) = self.need(at, step);
+            if wait != Wait::NONE {
+                let (cause, repair) =
+                    (cause.map(|it| it as usize), wait.instructions(self.routine.platform));
+                findings.push(Finding { at, cause, problem: Problem::Wait(wait), repair });
+            }
+            let wait = wait.and(self.implied_wait(step));
+            if wait != Wait::NONE {
+                self.flight.wait(&wait);
+            }
+        }
+        if step.is(Class::CALL) {
+            // By convention, a function leaves only stores in flight.
+            self.flight
+                .entries
+                .retain(|it| matches!(it.claim, Claim::WriteMemory | Claim::AtomicMemory));
+        } else if step.is(Class::OPAQUE) {
+            self.flight.entries.retain(|it| it.signature == 0);
+            self.assume_anything(Some(at as u32));
+        } else if step.is(Class::MEMORY | Class::MESSAGE | Class::BARRIER | Class::EXPORT) {
+            self.issue_to_memory(at, step);
+            // The end of a barrier brings the answer to `s_barrier_signal_isfirst`.
+            if step.is(Class::BARRIER) && step.name() == "s_barrier_wait" {
+                let scc =
+                    Span::of(wavesmith_isa::Register::special(wavesmith_isa::Special::Scc, 1));
+                self.flight.entries.retain(|entry| entry.claim != Claim::Result(scc));
+            }
+        } else if self.scope.contains(Scope::EXPERT)
+            && step.is(Class::VALU)
+            && !step.is(Class::V_NOP)
+        {
+            self.issue_to_pipe(at, step);
+        }
+    }
+}
