@@ -28,7 +28,7 @@ static cl_kernel build(cl_context context, const char *name) {
   cl_program program =
       clCreateProgramWithSource(context, 1, (const char **)&source.buffer, &source.bytes, &status);
   CHECK(status);
-  CHECK(clBuildProgram(program, 0, NULL, "-I.", NULL, NULL));
+  CHECK(clBuildProgram(program, 0, NULL, "-I. -cl-fp32-correctly-rounded-divide-sqrt", NULL, NULL));
   cl_kernel kernel = clCreateKernel(program, name, &status);
   CHECK(status);
   return kernel;
