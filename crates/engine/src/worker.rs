@@ -184,6 +184,8 @@ impl Waves<'_> {
         let end = index + (self.turns.ready >> index).trailing_ones() as usize;
         loop {
             let stop = run(index, self.words(index), budget)?;
+            // No register is live at the end of a program.
+            self.turns.has_written |= stop != Stop::End;
             if !matches!(stop, Stop::Barrier | Stop::End) {
                 return Ok((index, stop));
             }

@@ -96,6 +96,8 @@ pub struct Workgroup {
 pub(crate) struct Turns {
     pub ready: u64,
     pub at_barrier: u64,
+    /// Whether some wave has written registers back since the start.
+    pub has_written: bool,
 }
 
 impl Workgroup {
@@ -124,7 +126,14 @@ impl Workgroup {
     #[inline]
     pub fn start(&mut self, waves: usize) {
         assert!((1..=self.shape.waves).contains(&waves));
-        self.turns = Turns { ready: u64::MAX >> (64 - waves), at_barrier: 0 };
+        self.turns = Turns { ready: u64::MAX >> (64 - waves), ..Turns::default() };
+    }
+
+    /// Whether the last run has ended and left every register as it was at the start, apart from
+    /// the program counter and the mode. Short kernels do, and can be started again for less.
+    #[inline]
+    pub fn has_kept_registers(&self) -> bool {
+        self.turns.ready == 0 && !self.turns.has_written && self.shape.precision == Precision::Live
     }
 
     /// What a wave is doing.

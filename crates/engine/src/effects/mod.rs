@@ -44,7 +44,8 @@ impl Operands {
     #[inline]
     pub fn address(&self, access: &Access, lane: usize) -> (Space, u64) {
         let index = u64::from(self.dwords[1][lane]) << 32 | u64::from(self.dwords[0][lane]);
-        let address = self.base.wrapping_add(index).wrapping_add_signed(access.offset.into());
+        let address =
+            self.base.wrapping_add(index << access.scale).wrapping_add_signed(access.offset.into());
         let space = match (access.space, address & !u64::from(u32::MAX)) {
             (Space::Flat, aperture::LDS) => Space::Lds,
             (Space::Flat, aperture::SCRATCH) => Space::Scratch,

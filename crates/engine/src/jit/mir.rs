@@ -165,7 +165,6 @@ pub struct Guard {
 /// What a loop over a strip's active lanes does at each one's offset.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Transfer {
-    Load,
     Store,
     Add,
 }
@@ -198,8 +197,14 @@ pub enum Kind {
     Guard(Guard),
     /// Tied to a host pointer, which becomes the sink if the condition holds.
     Check(Cond),
-    /// `(pointer, mask)`: unless the pointer is the sink, moves each active lane's bytes between
-    /// its offset from the pointer and the staging area. The result is a temporary.
+    /// `(pointer, mask, offsets)`: a dword for each active lane. Like the next two, it does nothing
+    /// if the pointer is the sink.
+    Gather { displacement: i32 },
+    /// `(pointer, mask)`: unless the mask is empty, fills a vector with the 8 or 16 bytes of each
+    /// lane from `first_lane` on, whose offsets are in the frame.
+    Collect { bytes: u8, first_lane: u8, displacement: i32 },
+    /// `(pointer, mask)`: moves each active lane's bytes from the staging area to its offset, which
+    /// is in the frame. The result is a temporary.
     EachLane { transfer: Transfer, bytes: u8, displacement: i32 },
     /// `(pointer)`, or with a request `(pointer, mask, base, dwords...)`: if the pointer is the
     /// sink, makes the request, and replaces the tied value by this place in the frame.

@@ -40,23 +40,42 @@ pub struct Shape {
     pub isa: Isa,
 }
 
-/// The vectors that hold every dword of a fixed pattern, by their first dword's distance from that
-/// of lane 0. They stay within the pattern's bounds, unless it is narrower than one vector.
-pub fn windows(distances: &[i32], dwords: usize) -> Option<ArrayVec<i32, MAX_WINDOWS>> {
-    let mut needed: Vec<i32> = distances
-        .iter()
-        .flat_map(|distance| (0..dwords as i32).map(move |dword| distance / 4 + dword))
-        .collect();
-    needed.sort_unstable();
-    let width = distances.len() as i32;
-    let last_start = (needed[needed.len() - 1] + 1 - width).max(needed[0]);
-    let mut starts = ArrayVec::<i32, MAX_WINDOWS>::new();
-    for dword in needed {
-        if starts.last().is_none_or(|&start| dword >= start + width) {
-            starts.try_push(dword.min(last_start)).ok()?;
+/// The vectors that hold every byte of a fixed pattern. They stay within the pattern's dwords,
+/// unless it is narrower than one vector.
+pub struct Windows {
+    /// The distance of the lowest lane, from which dwords are counted.
+    pub origin: i32,
+    /// Each vector's first dword.
+    pub starts: ArrayVec<i32, MAX_WINDOWS>,
+    /// The dword after the pattern's last.
+    pub end: i32,
+    width: i32,
+}
+
+impl Windows {
+    pub fn new(distances: &[i32], bytes: u8) -> Option<Windows> {
+        let (origin, width) = (*distances.iter().min()?, distances.len() as i32);
+        let dwords = |distance: &i32| {
+            (distance - origin) / 4..=(distance - origin + i32::from(bytes) - 1) / 4
+        };
+        let mut needed: ArrayVec<i32, 64> = distances.iter().flat_map(dwords).collect();
+        needed.sort_unstable();
+        let end = needed.last()? + 1;
+        let mut starts = ArrayVec::<i32, MAX_WINDOWS>::new();
+        for dword in needed {
+            if starts.last().is_none_or(|&start| dword >= start + width) {
+                starts.try_push(dword.min((end - width).max(0))).ok()?;
+            }
         }
+        Some(Windows { origin, starts, end, width })
     }
-    Some(starts)
+
+    /// The first window that holds the byte at a distance, and the place of its dword there.
+    pub fn locate(&self, distance: i32) -> (usize, usize) {
+        let dword = (distance - self.origin) / 4;
+        let window = self.starts.partition_point(|&start| dword >= start + self.width);
+        (window, (dword - self.starts[window]) as usize)
+    }
 }
 
 impl Shape {
@@ -67,9 +86,27 @@ impl Shape {
         Some(Shape { op, access, isa })
     }
 
-    pub fn contiguous(&self) -> Distances {
-        let stride = |lane| if lane < self.isa.width() { i32::from(self.access.bytes) } else { 0 };
-        std::array::from_fn(|lane| lane as i32 * stride(lane))
+    fn strided(&self, stride: u8) -> Distances {
+        std::array::from_fn(|lane| {
+            if lane < self.isa.width() { lane as i32 * i32::from(stride) } else { 0 }
+        })
+    }
+
+    /// Whether lanes at these distances share their data, or follow each other with no gap.
+    pub fn is_dense(&self, distances: &Distances) -> bool {
+        *distances == [0; 16] || *distances == self.strided(self.access.bytes)
+    }
+
+    /// The bytes that the fast path may touch from each lane's address on. Loads round up.
+    pub fn reach(&self, plan: &Plan) -> u8 {
+        let bytes = self.access.bytes;
+        match (self.op, plan) {
+            (Op::Load(_), Plan::Scattered(_)) => bytes.next_power_of_two().max(4),
+            (Op::Load(_), Plan::Fixed(_, distances)) if bytes < 4 && !self.is_dense(distances) => {
+                bytes + 3
+            }
+            _ => bytes,
+        }
     }
 
     /// The plan before anything has been seen.
@@ -77,7 +114,14 @@ impl Shape {
         let space =
             if self.access.space == Space::Flat { Space::Global } else { self.access.space };
         let is_broadcast = has_uniform_address || space == Space::Scratch;
-        self.best(space, Some(if is_broadcast { [0; 16] } else { self.contiguous() }))
+        self.best(
+            space,
+            Some(if is_broadcast {
+                [0; 16]
+            } else {
+                self.strided(self.access.bytes.next_multiple_of(1 << self.access.scale))
+            }),
+        )
     }
 
     /// The fastest plan that serves these distances.
@@ -100,19 +144,19 @@ impl Shape {
         if is_broadcast {
             return is_load;
         }
-        if bytes < 4 {
+        if bytes < 4 && !is_load {
             // AVX2 cannot store some bytes of a vector and leave the others.
-            return *distances == self.contiguous() && (is_load || self.isa == Isa::Avx512);
+            return self.is_dense(distances) && self.isa == Isa::Avx512;
         }
         let distances = &distances[..self.isa.width()];
         // Lanes that overlap in part would tear each other's data at the edge of a window.
         let clash = |a: i32, b: i32| (a - b).abs() < bytes && (a != b || !is_load);
-        distances
-            .iter()
-            .all(|distance| distance % 4 == 0 && distance.unsigned_abs() < MAX_DISTANCE as u32)
-            && (0..distances.len())
-                .all(|lane| distances[..lane].iter().all(|&other| !clash(distances[lane], other)))
-            && windows(distances, self.access.dwords()).is_some()
+        let is_apart =
+            |lane: usize| distances[..lane].iter().all(|&other| !clash(distances[lane], other));
+        distances.iter().all(|distance| distance.unsigned_abs() < MAX_DISTANCE as u32)
+            && distances.iter().all(|distance| distance % bytes.min(4) == 0 || bytes == 2)
+            && (0..distances.len()).all(is_apart)
+            && Windows::new(distances, self.access.bytes).is_some()
     }
 
     /// What the strip from `first_lane` on does, unless `plan` foresaw it.

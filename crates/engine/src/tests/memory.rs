@@ -36,6 +36,8 @@ enum Form {
     PerLane,
     BasePlusOffset,
     Uniform,
+    /// A 64-bit sum of a base and a shifted index, which the builder takes apart.
+    Indexed,
 }
 
 fn build(lanes: usize, space: Space, form: Form, is_masked: bool, steps: &[Step]) -> Function {
@@ -46,6 +48,8 @@ fn build(lanes: usize, space: Space, form: Form, is_masked: bool, steps: &[Step]
         (Form::Uniform, true) => (None, pair),
         (Form::Uniform, false) => (None, b.get(BASE)),
         (Form::PerLane, true) => (None, b.get(LOW).pack(b.get(HIGH))),
+        (Form::Indexed, true) => (None, (b.get(LOW).sign_extend() << 2) + pair),
+        (Form::Indexed, false) => (None, (b.get(LOW) << 2) + b.get(BASE)),
         (_, is_wide) => (is_wide.then_some(pair), b.get(LOW)),
     };
     for &Step { kind, bytes, offset, data } in steps {
@@ -120,11 +124,11 @@ fn model(
 /// Each lane's distance from a start, for a pattern that a few numbers describe.
 fn pattern(rng: &mut Rng, bytes: usize) -> impl Fn(usize, &mut Rng) -> usize + use<> {
     let (kind, row, stride) =
-        (rng.u8(0..8), 1 << rng.usize(1..5), rng.choice([4, 8, 12, 16, 20]).unwrap());
+        (rng.u8(0..8), 1 << rng.usize(1..5), rng.choice([3, 4, 8, 12, 16, 20]).unwrap());
     move |lane, rng| match kind {
         0 | 1 => lane * bytes,
         2 => 0,
-        3 => lane * stride,
+        3 if bytes < 4 || stride != 3 => lane * stride,
         4 => lane / row * 32,
         5 => (63 - lane) * bytes,
         6 => lane % row * bytes + lane / row % 4 * 256,
@@ -139,7 +143,7 @@ fn every_plan_moves_the_right_bytes() {
         let lanes = rng.choice([32, 64]).unwrap();
         let space = rng.choice([Space::Global, Space::Lds, Space::Scratch, Space::Flat]).unwrap();
         let form = rng
-            .choice([Form::PerLane, Form::PerLane, Form::BasePlusOffset, Form::Uniform])
+            .choice([Form::PerLane, Form::Indexed, Form::BasePlusOffset, Form::Uniform])
             .unwrap();
         let (is_masked, bytes) = (rng.bool(), rng.choice([1, 2, 4, 4, 8, 12, 16]).unwrap());
         let kinds = [Kind::Load, Kind::Store, Kind::Add { returns: rng.bool() }];
@@ -182,6 +186,8 @@ fn every_plan_moves_the_right_bytes() {
                         let flat = if is_mixed && lane % 3 == 0 { Space::Lds } else { usual };
                         let offset = start
                             + if form == Form::Uniform { 0 } else { distance(lane, &mut rng) };
+                        let offset =
+                            if form == Form::Indexed { offset & !3 | start & 3 } else { offset };
                         (if space == Space::Flat { flat } else { space }, offset)
                     };
                     let places: Vec<_> = (0..lanes).map(place).collect();
@@ -192,10 +198,13 @@ fn every_plan_moves_the_right_bytes() {
                             _ => GLOBAL,
                         };
                         let address = origin + offset as u64;
-                        let (base, index) = if form == Form::BasePlusOffset {
-                            (origin, offset as u64)
-                        } else {
-                            (address, address)
+                        let (base, index) = match form {
+                            Form::BasePlusOffset => (origin, offset as u64),
+                            Form::Indexed => (
+                                origin + 2000 + offset as u64 % 4,
+                                (offset as u64 / 4).wrapping_sub(500),
+                            ),
+                            _ => (address, address),
                         };
                         // An inactive lane's address may be anything.
                         if active >> lane & 1 != 0 || round % 2 == 0 {

@@ -222,43 +222,59 @@ impl Startup {
 
     /// Makes `workgroup` the one at `place`, and returns how many waves it has.
     #[inline]
-    pub fn start(&self, workgroup: &mut Workgroup, grid: &Grid, place: &Place) -> usize {
+    ///
+    /// `last_layout` is what the previous call on this workgroup and dispatch left there, if any.
+    pub fn start(
+        &self,
+        workgroup: &mut Workgroup,
+        grid: &Grid,
+        place: &Place,
+        last_layout: &mut Option<usize>,
+    ) -> usize {
         let id = grid.id(place);
-        let cut = (0..3).map(|axis| usize::from(id[axis] == self.partial[axis]) << axis);
-        let layout = &self.layouts[cut.sum::<usize>()];
+        let cut = (0..3).map(|axis| usize::from(id[axis] == self.partial[axis]) << axis).sum();
+        let layout: &Layout = &self.layouts[cut];
+        if last_layout.replace(cut) != Some(cut) || !workgroup.has_kept_registers() {
+            self.set_common_registers(workgroup, layout);
+        }
         let [x, y, z] = if self.cluster_sizes.is_some() { place.cluster } else { id };
         let member = place.member[0] | place.member[1] << 4 | place.member[2] << 8;
-
         workgroup.start(layout.waves.len());
-        let mut ids = layout.work_item_ids.as_slice();
-        for (index, start) in layout.waves.iter().enumerate() {
+        for index in 0..layout.waves.len() {
             let mut wave = workgroup.wave_mut(index);
             wave.set_pc(self.pc);
             wave.set_mode(self.mode);
-            wave.set_exec(start.exec);
             let scalars = wave.scalars_mut();
-            for (to, from) in scalars.as_chunks_mut().0.iter_mut().zip(&self.sgprs) {
-                *to = *from;
-            }
             for &(sgpr, axis) in &self.id_sgprs {
                 scalars[sgpr.index()] = id[axis];
-            }
-            for &(reg, value) in &start.scalars {
-                scalars[reg.index()] = value;
             }
             if self.ids_in_ttmps {
                 (scalars[GRID_X.index()], scalars[GRID_YZ.index()]) = (x, z << 16 | y);
                 scalars[CLUSTER_INFO.index()] =
                     self.cluster_sizes.map_or(0, |sizes| sizes | member);
             }
-            for vgpr in 0..self.id_vgprs {
-                let register;
-                (register, ids) = ids.split_at(self.lanes);
-                // Pieces of a fixed size are copied without a call.
-                let pieces = wave.register_mut(Reg::vgpr(vgpr)).as_chunks_mut::<32>().0;
-                pieces.iter_mut().zip(register.as_chunks().0).for_each(|(to, from)| *to = *from);
-            }
         }
         layout.waves.len()
+    }
+
+    /// Sets the registers that are the same in all workgroups of one size.
+    fn set_common_registers(&self, workgroup: &mut Workgroup, layout: &Layout) {
+        let mut ids = layout.work_item_ids.as_chunks::<32>().0.iter();
+        for (index, start) in layout.waves.iter().enumerate() {
+            let mut wave = workgroup.wave_mut(index);
+            wave.set_exec(start.exec);
+            let scalars = wave.scalars_mut();
+            for (to, from) in scalars.as_chunks_mut().0.iter_mut().zip(&self.sgprs) {
+                *to = *from;
+            }
+            for &(reg, value) in &start.scalars {
+                scalars[reg.index()] = value;
+            }
+            for vgpr in 0..self.id_vgprs {
+                // Pieces of a fixed size are copied without a call.
+                let pieces = wave.register_mut(Reg::vgpr(vgpr)).as_chunks_mut().0;
+                pieces.iter_mut().zip(&mut ids).for_each(|(to, from)| *to = *from);
+            }
+        }
     }
 }

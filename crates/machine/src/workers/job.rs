@@ -131,6 +131,7 @@ impl Job {
     ) -> Result<(), Faulted> {
         let dispatch = &*self.dispatch;
         let mut workgroup = tools.take_workgroup(&dispatch.shape);
+        let mut layout = None;
         for _ in 0..count {
             if dispatch.is_cancelled() {
                 break;
@@ -139,7 +140,7 @@ impl Job {
             self.claim.start += 1;
             dispatch.grid.advance(&mut self.next);
             self.totals.waves +=
-                dispatch.startup.start(&mut workgroup, &dispatch.grid, &place) as u64;
+                dispatch.startup.start(&mut workgroup, &dispatch.grid, &place, &mut layout) as u64;
             if let Some(observer) = &shared.observer {
                 observer.workgroup_started(dispatch.workgroup_id(&place), &mut workgroup);
             }

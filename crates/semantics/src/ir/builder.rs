@@ -258,7 +258,7 @@ impl Builder {
         let mut args = Args::from_slice(&[mask.value, base]);
         push_dwords(&mut args, &[index.zero_extend()]);
         push_dwords(&mut args, data);
-        (Access { space, bytes, offset, scalar: false, pc: self.pc.get() }, args)
+        (Access { space, bytes, scale: 0, offset, scalar: false, pc: self.pc.get() }, args)
     }
 
     /// Makes any instruction but a floating one or a parameter.

@@ -17,14 +17,16 @@ pub enum Space {
 
 /// The constant part of a memory access.
 ///
-/// A lane's address is `base + (high << 32 | low) + offset`, with a uniform 64-bit `base`. In LDS
-/// and scratch, `base` and `high` are zero and the sum wraps at 32 bits. Any alignment will do.
+/// A lane's address is `base + ((high << 32 | low) << scale) + offset`, with a uniform 64-bit
+/// `base`. In LDS and scratch, `base`, `high` and `scale` are zero and the sum wraps at 32 bits. Any alignment will do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Access {
     /// Where the addresses point.
     pub space: Space,
     /// Bytes per lane: 1, 2, 4, 8, 12 or 16; a scalar load may have any number of dwords up to 16.
     pub bytes: u8,
+    /// How far each lane's index is shifted.
+    pub scale: u8,
     /// Added to each address.
     pub offset: i32,
     /// Whether the access is the wave's, and no lane's.

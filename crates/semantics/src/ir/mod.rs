@@ -6,6 +6,7 @@
 //!
 //! Nothing here is predicated but memory: writing a VGPR under EXEC is a [`Alu::Select`].
 
+mod addressing;
 mod alu;
 mod builder;
 mod display;

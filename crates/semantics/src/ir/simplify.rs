@@ -6,13 +6,14 @@ use super::{
 };
 
 impl Builder {
-    /// A simpler value for `inst`, if there is one. May reorder the arguments of `inst`.
+    /// A simpler value for `inst`, if there is one. May put `inst` in a better form.
     pub(super) fn simplify(&self, inst: &mut Inst) -> Option<Expr<'_>> {
         if matches!(inst.op, Op::Alu(alu) if alu.commutes()) {
             // Constants go last, then uniform values: the rules and the JIT look for them there.
             let f = self.function();
             inst.args.sort_by_key(|&arg| (f.constant(arg).is_some(), !f[arg].varying, arg));
         }
+        self.simplify_address(inst);
         let arg = |index: usize| self.expr(inst.args[index]);
         match inst.op {
             Op::Alu(alu) => self.fold(alu, inst).or_else(|| match inst.args.len() {
@@ -163,7 +164,17 @@ fn with_constant(alu: Alu, a: Expr<'_>, constant: u64) -> Option<Expr<'_>> {
 /// The 64-bit value that two dwords were split from, also through writes under EXEC.
 fn rejoin<'a>(low: Expr<'a>, high: Expr<'a>) -> Option<Expr<'a>> {
     if let Some([whole]) = low.alu_args(Alu::Low) {
-        return (high.alu_args(Alu::High) == Some([whole])).then_some(whole);
+        let is_high = |half: Expr<'a>| half.alu_args(Alu::High) == Some([whole]);
+        // A double's sign is often changed in its high half alone.
+        let changed = [(Alu::Xor, 0), (Alu::Or, 0), (Alu::And, u32::MAX)].into_iter().find_map(
+            |(alu, neutral)| {
+                let (_, bits) = high
+                    .with_constant(alu)
+                    .filter(|&(half, _)| is_high(half) && whole.is_varying())?;
+                Some(whole.binary(alu, bits << 32 | u64::from(neutral)))
+            },
+        );
+        return changed.or(is_high(high).then_some(whole));
     }
     let [mask, new_low, old_low] = low.alu_args(Alu::Select)?;
     let [_, new_high, old_high] = high.alu_args(Alu::Select).filter(|args| args[0] == mask)?;

@@ -345,7 +345,7 @@ impl Allocator<'_> {
                 let VRegInfo { class, home } = self.vregs[vreg.index()];
                 index < 3 || class == Class::Vector || matches!(home, Some(Operand::Immediate(_)))
             }
-            Kind::EachLane { .. } => index == 1,
+            Kind::EachLane { .. } | Kind::Collect { .. } => index == 1,
             Kind::Move(_) => true,
             _ => false,
         }
@@ -406,7 +406,12 @@ impl Allocator<'_> {
                     number
                 }))
             }
-            (Some(def), None) if matches!(inst.kind, Kind::EachLane { .. }) => {
+            (Some(def), None)
+                if matches!(
+                    inst.kind,
+                    Kind::EachLane { .. } | Kind::Gather { .. } | Kind::Collect { .. }
+                ) =>
+            {
                 Some(self.make_room(def, &locked))
             }
             _ => None,

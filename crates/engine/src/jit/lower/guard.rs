@@ -9,7 +9,7 @@ use iced_x86::Code::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 use wavesmith_semantics::ir::{Access, IntCond, Op, Space, Type, Value};
 
-use super::vector::{ADD, AND, BROADCAST, OR, SHL_BY};
+use super::vector::{ADD, AND, BROADCAST, OR, SHL_BY, SHR_BY};
 use super::{Lowering, scalar};
 use crate::jit::frame;
 use crate::jit::mir::{Class, Cond, Guard, Inst, Kind, Operand, VReg};
@@ -58,12 +58,10 @@ impl Lowering<'_> {
         let mut by_key = FxHashMap::default();
         for &value in body {
             let inst = &self.f[value];
-            let Some((Shape { access, .. }, plan)) =
-                Shape::new(inst.op, self.isa).zip(self.plan(value))
-            else {
+            let Some((shape, plan)) = Shape::new(inst.op, self.isa).zip(self.plan(value)) else {
                 continue;
             };
-            let Access { offset, bytes, space, .. } = access;
+            let Access { offset, bytes, space, scale, .. } = shape.access;
             let args = [0, 1, 2, 3].map(|index| inst.args[index]);
             let kin = match plan {
                 Plan::Outcall => continue,
@@ -73,7 +71,7 @@ impl Lowering<'_> {
             };
             let Groups { all, of } = &mut self.local.groups;
             let index =
-                *by_key.entry((args, plan, space, kin, inst.varying)).or_insert_with(|| {
+                *by_key.entry((args, plan, space, scale, kin, inst.varying)).or_insert_with(|| {
                     let span_slot = NEXT_SPAN_SLOT.fetch_add(1, Relaxed) % frame::SPAN_SLOTS;
                     let is_wide = matches!(space, Space::Global | Space::Flat);
                     all.push(Group {
@@ -89,7 +87,7 @@ impl Lowering<'_> {
                 });
             let group = &mut all[index];
             group.start = group.start.min(offset);
-            group.end = group.end.max(i64::from(offset) + i64::from(bytes));
+            group.end = group.end.max(i64::from(offset) + i64::from(shape.reach(&plan)));
             if !matches!(inst.op, Op::Load(_)) {
                 // The upper slots hold only writable spans.
                 group.span_slot |= frame::SPAN_SLOTS;
@@ -112,6 +110,8 @@ impl Lowering<'_> {
                 _ => frame::span(span_slot),
             };
             let target = Target {
+                scale: access.scale,
+                bytes: access.bytes,
                 args,
                 space,
                 span,
@@ -175,7 +175,7 @@ impl Lowering<'_> {
                 let (actual, within) = (self.vector(half, strip), self.partial_mask(mask, strip));
                 let mut expected = self.vector_op(BROADCAST, &[actual.into()]);
                 if !is_broadcast {
-                    let distances = self.constant(|lane| distances[lane] as u32);
+                    let distances = self.constant(|lane| (distances[lane] >> target.scale) as u32);
                     expected = self.binary(ADD, expected, distances);
                 }
                 strays.push(self.compare(IntCond::Ne, expected, actual, within));
@@ -185,7 +185,12 @@ impl Lowering<'_> {
         if target.is_wide && self.f.constant(high) != Some(0) {
             address = self.pack_scalars(first_low, first_high);
         }
-        if self.f.constant(base) != Some(0) {
+        if target.scale != 0 {
+            address = self.tied(Shl_rm64_imm8, address, &[i32::from(target.scale).into()]);
+        }
+        if self.home(address) == Some(Operand::Immediate(0)) {
+            address = self.gpr(base);
+        } else if self.f.constant(base) != Some(0) {
             address = self.arithmetic(&scalar::ADD, address, base);
         }
         for addend in [target.start, least].into_iter().filter(|&addend| addend != 0) {
@@ -204,7 +209,7 @@ impl Lowering<'_> {
             span: target.span,
             is_offset: !target.is_wide,
             extent: target.extent + greatest - least,
-            spread: (least, greatest),
+            spread: (least >> target.scale, greatest >> target.scale),
             interleave: if is_scratch { self.f.lanes.ilog2() as u8 } else { 0 },
         };
         let may_wrap = target.is_wide && least != greatest;
@@ -221,6 +226,7 @@ impl Lowering<'_> {
         let field = |field: i32| Operand::frame(target.span + field);
         let mut offsets = if target.is_wide {
             let (high, base) = (self.vector(high, strip), self.gpr(base));
+            let (low, high) = self.scaled(low, high, target.scale);
             let shift = self.tied(Add_rm64_imm32, base, &[target.start.into()]);
             let shift = self.tied(Sub_r64_rm64, shift, &[field(frame::SPAN_START)]);
             let shift_high = self.tied(Shr_rm64_imm8, shift, &[32.into()]);
@@ -246,7 +252,7 @@ impl Lowering<'_> {
         let limit = self.broadcast(limit, Type::I32);
         strays.push(self.compare(IntCond::LeU, limit, offsets, within));
         if target.space == Space::Scratch {
-            offsets = self.interleave_scratch(offsets, target.extent, strip, within, &mut strays);
+            offsets = self.interleave_scratch(offsets, target.bytes, strip, within, &mut strays);
         }
         let host = self.op(Class::Gpr, Mov_r64_rm64, &[field(frame::SPAN_HOST)]);
         let missed = self.any(&strays);
@@ -257,11 +263,21 @@ impl Lowering<'_> {
         )
     }
 
+    fn scaled(&mut self, low: VReg, high: VReg, scale: u8) -> (VReg, VReg) {
+        if scale == 0 {
+            return (low, high);
+        }
+        let carried = self.vector_op(SHR_BY, &[low.into(), (32 - i32::from(scale)).into()]);
+        let [low, high] =
+            [low, high].map(|half| self.vector_op(SHL_BY, &[half.into(), i32::from(scale).into()]));
+        (low, self.binary(OR, high, carried))
+    }
+
     /// Where each lane's scratch offset is among the wave's. No lane may straddle dwords.
     fn interleave_scratch(
         &mut self,
         offsets: VReg,
-        bytes: i32,
+        bytes: u8,
         strip: usize,
         within: Option<VReg>,
         strays: &mut Vec<VReg>,
@@ -270,7 +286,7 @@ impl Lowering<'_> {
             let bits = self.constant(|_| bits);
             self.binary(AND, offsets, bits)
         };
-        let (misalignment, dword, byte) = (keep(bytes.min(4) as u32 - 1), keep(!3), keep(3));
+        let (misalignment, dword, byte) = (keep(u32::from(bytes.min(4)) - 1), keep(!3), keep(3));
         let zero = self.constant(|_| 0);
         strays.push(self.compare(IntCond::Ne, misalignment, zero, within));
         let row = self.vector_op(SHL_BY, &[dword.into(), (self.f.lanes.ilog2() as i32).into()]);
@@ -288,6 +304,9 @@ struct Target {
     /// The span's displacement in the frame.
     span: i32,
     is_wide: bool,
+    scale: u8,
+    /// The size of one of the accesses.
+    bytes: u8,
     /// The offset of the first byte from each lane's address, and the number of bytes.
     start: i32,
     extent: i32,

@@ -3,13 +3,13 @@
 use arrayvec::ArrayVec;
 use iced_x86::Code::*;
 use smallvec::SmallVec;
-use wavesmith_semantics::ir::{Access, Op, Space, Type, Value};
+use wavesmith_semantics::ir::{Access, Alu, Op, Space, Type, Value};
 
 use super::Lowering;
 use super::guard::Guarded;
-use super::vector::{BROADCAST, MASK_AND, WIDEN_WORDS};
+use super::vector::{AND, BROADCAST, MASK_AND, OR, WIDEN_WORDS, shifts};
 use crate::jit::mir::{Class, Inst, Kind, Operand, Request, Transfer, VReg};
-use crate::jit::plan::{self, Plan, Shape};
+use crate::jit::plan::{Distances, Plan, Shape, Windows};
 use crate::jit::{Isa, frame};
 
 /// One strip of an access whose guard has been lowered.
@@ -17,6 +17,7 @@ use crate::jit::{Isa, frame};
 struct Reach {
     value: Value,
     strip: usize,
+    shape: Shape,
     access: Access,
     plan: Plan,
     guarded: Guarded,
@@ -24,6 +25,10 @@ struct Reach {
 }
 
 impl Reach {
+    fn windows(&self, distances: &[i32]) -> Windows {
+        Windows::new(distances, self.access.bytes).expect("a fixed plan has windows")
+    }
+
     fn at(&self, bytes: i32) -> Operand {
         Operand::at(self.guarded.pointer, self.guarded.displacement + bytes)
     }
@@ -63,7 +68,7 @@ impl Lowering<'_> {
     /// comes between the fast path and the slow one.
     fn reach(&mut self, value: Value, strip: usize) -> (Reach, SmallVec<[Operand; 8]>) {
         let inst = &self.f[value];
-        let (Some(Shape { access, .. }), Some(plan)) =
+        let (Some(shape @ Shape { access, .. }), Some(plan)) =
             (Shape::new(inst.op, self.isa), self.plan(value))
         else {
             unreachable!("it is an access")
@@ -81,7 +86,7 @@ impl Lowering<'_> {
         operands[0] = guarded.pointer.into();
         let request = self.request(value, strip, Some(&guarded));
         self.local.insts.push(Inst::new(Kind::Mark(request.site), &[]));
-        (Reach { value, strip, access, plan, guarded, request }, operands)
+        (Reach { value, strip, shape, access, plan, guarded, request }, operands)
     }
 
     /// Lowers one strip of a load and defines its parts, unless that has been done.
@@ -104,10 +109,8 @@ impl Lowering<'_> {
             return;
         }
         let loaded = match reach.plan {
-            Plan::Fixed(space, distances) => {
-                self.load_fixed(&reach, space, &distances[..self.width], &dwords)
-            }
-            _ => self.load_scattered(&reach, operands[1], &dwords),
+            Plan::Fixed(space, distances) => self.load_fixed(&reach, space, &distances, &dwords),
+            _ => self.load_scattered(&reach, &dwords),
         };
         for (&(dword, part), fast) in parts.iter().zip(loaded) {
             let operands = if request.is_some() { &operands[..] } else { &operands[..1] };
@@ -139,21 +142,13 @@ impl Lowering<'_> {
         &mut self,
         reach: &Reach,
         space: Space,
-        distances: &[i32],
+        distances: &Distances,
         dwords: &[usize],
     ) -> Vec<VReg> {
-        let (bytes, width) = (reach.access.bytes, self.width as i32);
-        let is_broadcast = distances.iter().all(|&distance| distance == 0);
-        let is_direct = space == Space::Scratch || bytes < 4 || is_broadcast;
-        let starts = if is_direct { ArrayVec::new() } else { windows(distances, &reach.access) };
-        let end = distances.iter().max().map_or(0, |distance| distance / 4)
-            + reach.access.dwords() as i32;
-        let load_window = |&start: &i32| {
-            let mask = (start + width > end)
-                .then(|| self.constant_mask(|lane| start + (lane as i32) < end));
-            self.load_vector(reach.at(4 * start), mask)
-        };
-        let windows: ArrayVec<VReg, 4> = starts.iter().map(load_window).collect();
+        let (bytes, is_broadcast) = (reach.access.bytes, *distances == [0; 16]);
+        if !(is_broadcast || bytes < 4 && reach.shape.is_dense(distances)) {
+            return self.load_windows(reach, &distances[..self.width], dwords);
+        }
         let load_dword = |&dword: &usize| match bytes {
             _ if space == Space::Scratch => {
                 self.load_vector(reach.at((4 * dword * self.f.lanes) as i32), None)
@@ -162,17 +157,48 @@ impl Lowering<'_> {
                 let loaded = self.load_scalar(reach, 0);
                 self.broadcast(loaded, Type::I32)
             }
-            _ if is_broadcast => self.vector_op(BROADCAST, &[reach.at(4 * dword as i32)]),
             1 => self.vector_op(
                 (EVEX_Vpmovzxbd_zmm_k1z_xmmm128, VEX_Vpmovzxbd_ymm_xmmm64),
                 &[reach.at(0)],
             ),
             2 => self.vector_op(WIDEN_WORDS, &[reach.at(0)]),
-            _ => self.shuffle(&windows, |lane| {
-                Some(locate(&starts, width, distances[lane] / 4 + dword as i32))
-            }),
+            _ => self.vector_op(BROADCAST, &[reach.at(4 * dword as i32)]),
         };
         dwords.iter().map(load_dword).collect()
+    }
+
+    fn load_windows(&mut self, reach: &Reach, distances: &[i32], dwords: &[usize]) -> Vec<VReg> {
+        let (bytes, windows) = (reach.access.bytes, reach.windows(distances));
+        let load_window = |&start: &i32| {
+            let is_needed = |place: usize| start + (place as i32) < windows.end;
+            let mask = (!is_needed(self.width - 1)).then(|| self.constant_mask(is_needed));
+            self.load_vector(reach.at(windows.origin + 4 * start), mask)
+        };
+        let vectors: ArrayVec<VReg, 4> = windows.starts.iter().map(load_window).collect();
+        let dword_at = |l: &mut Self, byte: i32| {
+            l.shuffle(&vectors, |lane| Some(windows.locate(distances[lane] + byte)))
+        };
+        if bytes >= 4 {
+            return dwords.iter().map(|&dword| dword_at(self, 4 * dword as i32)).collect();
+        }
+        let bit = |lane: usize| (distances[lane] - windows.origin) as u32 % 4 * 8;
+        let (first, down) = (dword_at(self, 0), self.constant(bit));
+        let mut data = self.binary(shifts(Alu::Shr)[1], first, down);
+        if bytes == 2 && (0..self.width).any(|lane| bit(lane) == 24) {
+            let (second, up) =
+                (dword_at(self, 1), self.constant(|lane| if bit(lane) == 24 { 8 } else { 32 }));
+            let upper = self.binary(shifts(Alu::Shl)[1], second, up);
+            data = self.binary(OR, data, upper);
+        }
+        vec![self.low_bytes(data, bytes)]
+    }
+
+    fn low_bytes(&mut self, dwords: VReg, bytes: u8) -> VReg {
+        if bytes >= 4 {
+            return dwords;
+        }
+        let ones = self.constant(|_| (1 << (8 * bytes)) - 1);
+        self.binary(AND, dwords, ones)
     }
 
     fn each_lane(
@@ -194,25 +220,41 @@ impl Lowering<'_> {
         Operand::frame(frame::STAGED + (4 * vector * self.width) as i32)
     }
 
-    fn load_scattered(&mut self, reach: &Reach, mask: Operand, dwords: &[usize]) -> Vec<VReg> {
-        let bytes = reach.access.bytes;
-        if reach.plan == Plan::Scattered(Space::Scratch) {
-            let load_dword = |&dword: &usize| {
-                self.each_lane(
-                    reach,
-                    mask,
-                    Transfer::Load,
-                    bytes.min(4),
-                    (4 * dword * self.f.lanes) as i32,
+    /// Data is put together in registers. Reading a vector back from narrower stores would wait for
+    /// every earlier store, cache misses included.
+    fn load_scattered(&mut self, reach: &Reach, dwords: &[usize]) -> Vec<VReg> {
+        let (bytes, Guarded { pointer, displacement, offsets, .. }) =
+            (reach.access.bytes, reach.guarded);
+        let offsets = offsets.expect("the plan is scattered");
+        let active = self.partial_mask(self.f[reach.value].args[0], reach.strip);
+        if bytes <= 4 || reach.plan == Plan::Scattered(Space::Scratch) {
+            let mask = active.unwrap_or_else(|| self.constant_mask(|_| true));
+            let gather = |&dword: &usize| {
+                let kind =
+                    Kind::Gather { displacement: displacement + (4 * dword * self.f.lanes) as i32 };
+                let gathered = self.push(
+                    Class::Vector,
+                    Inst::new(kind, &[pointer.into(), mask.into(), offsets.into()]),
                 );
-                self.load_vector(self.staged(0), None)
+                self.low_bytes(gathered, bytes)
             };
-            return dwords.iter().map(load_dword).collect();
+            return dwords.iter().map(gather).collect();
         }
-        self.each_lane(reach, mask, Transfer::Load, bytes, 0);
-        let count = reach.access.dwords().next_power_of_two();
-        let vectors: Vec<_> =
-            (0..count).map(|vector| self.load_vector(self.staged(vector), None)).collect();
+        // Inactive lanes read the start of the span.
+        let zero = self.constant(|_| 0);
+        let offsets = active.map_or(offsets, |active| self.blend(active, offsets, zero));
+        self.store_vector(Operand::frame(frame::OFFSETS), offsets, None);
+        let (bytes, mask) =
+            (bytes.next_power_of_two(), active.map_or(Operand::from(1), Operand::from));
+        let collect = |vector: u8| {
+            let kind = Kind::Collect {
+                bytes,
+                first_lane: vector * 4 * self.width as u8 / bytes,
+                displacement,
+            };
+            self.push(Class::Vector, Inst::new(kind, &[pointer.into(), mask]))
+        };
+        let vectors: Vec<_> = (0..bytes / 4).map(collect).collect();
         dwords.iter().map(|&dword| self.deinterleave(&vectors, dword)).collect()
     }
 
@@ -253,16 +295,16 @@ impl Lowering<'_> {
         data: &[VReg],
         active: Option<VReg>,
     ) {
-        let (starts, width) = (windows(distances, &reach.access), self.width);
+        let (windows, width) = (reach.windows(distances), self.width);
         // For each place in each window, the dword and the lane that go there.
         let mut contents = [[None; 16]; 4];
         for (lane, dword) in
             (0..width).flat_map(|lane| (0..data.len()).map(move |dword| (lane, dword)))
         {
-            let (window, place) = locate(&starts, width as i32, distances[lane] / 4 + dword as i32);
+            let (window, place) = windows.locate(distances[lane] + 4 * dword as i32);
             contents[window][place] = Some((dword, lane));
         }
-        for (&start, contents) in starts.iter().zip(&contents) {
+        for (&start, contents) in windows.starts.iter().zip(&contents) {
             let lane_at = |place: usize| contents[place].map(|(_, lane)| lane);
             let filled = (0..width)
                 .any(|place| contents[place].is_none())
@@ -281,7 +323,7 @@ impl Lowering<'_> {
                 .or(active)
                 .or(filled);
             let vector = self.shuffle(data, |place| contents[place]);
-            self.store_vector(reach.at(4 * start), vector, mask);
+            self.store_vector(reach.at(windows.origin + 4 * start), vector, mask);
         }
     }
 
@@ -315,17 +357,4 @@ impl Lowering<'_> {
             0,
         );
     }
-}
-
-fn windows(distances: &[i32], access: &Access) -> ArrayVec<i32, 4> {
-    plan::windows(distances, access.dwords()).expect("a fixed plan has windows")
-}
-
-/// The first window that holds a dword, and the dword's place there.
-fn locate(starts: &[i32], width: i32, dword: i32) -> (usize, usize) {
-    let window = starts
-        .iter()
-        .position(|&start| dword < start + width)
-        .expect("the windows cover the pattern");
-    (window, (dword - starts[window]) as usize)
 }

@@ -22,6 +22,7 @@ pub(super) const MASK_OR: Both = (VEX_Korw_kr_kr_kr, OR.1);
 const MASK_XOR: Both = (VEX_Kxorw_kr_kr_kr, XOR.1);
 const MASK_AND_NOT: Both = (VEX_Kandnw_kr_kr_kr, AND_NOT.1);
 pub(super) const SHL_BY: Both = (EVEX_Vpslld_zmm_k1z_zmmm512b32_imm8, VEX_Vpslld_ymm_ymm_imm8);
+pub(super) const SHR_BY: Both = (EVEX_Vpsrld_zmm_k1z_zmmm512b32_imm8, VEX_Vpsrld_ymm_ymm_imm8);
 pub(super) const BROADCAST: Both = (EVEX_Vpbroadcastd_zmm_k1z_xmmm32, VEX_Vpbroadcastd_ymm_xmmm32);
 pub(super) const WIDEN_WORDS: Both = (EVEX_Vpmovzxwd_zmm_k1z_ymmm256, VEX_Vpmovzxwd_ymm_xmmm128);
 
@@ -59,10 +60,10 @@ fn direct(alu: Alu, is_double: bool) -> Option<Both> {
 
 /// A shift by a constant, and by a vector.
 #[rustfmt::skip]
-fn shifts(alu: Alu) -> [Both; 2] {
+pub(super) fn shifts(alu: Alu) -> [Both; 2] {
     match alu {
         Alu::Shl => [SHL_BY, (EVEX_Vpsllvd_zmm_k1z_zmm_zmmm512b32, VEX_Vpsllvd_ymm_ymm_ymmm256)],
-        Alu::Shr => [(EVEX_Vpsrld_zmm_k1z_zmmm512b32_imm8, VEX_Vpsrld_ymm_ymm_imm8), (EVEX_Vpsrlvd_zmm_k1z_zmm_zmmm512b32, VEX_Vpsrlvd_ymm_ymm_ymmm256)],
+        Alu::Shr => [SHR_BY, (EVEX_Vpsrlvd_zmm_k1z_zmm_zmmm512b32, VEX_Vpsrlvd_ymm_ymm_ymmm256)],
         Alu::Sar => [(EVEX_Vpsrad_zmm_k1z_zmmm512b32_imm8, VEX_Vpsrad_ymm_ymm_imm8), (EVEX_Vpsravd_zmm_k1z_zmm_zmmm512b32, VEX_Vpsravd_ymm_ymm_ymmm256)],
         _ => [(EVEX_Vprord_zmm_k1z_zmmm512b32_imm8, INVALID), (EVEX_Vprorvd_zmm_k1z_zmm_zmmm512b32, INVALID)],
     }

@@ -55,3 +55,5 @@ macro_rules! checks {
 }
 
 checks!(saxpy fma_chain mandelbrot sgemm histogram int_hash);
+checks!(transpose reduce stencil spmv nbody logistic grey triad4);
+checks!(scan bitonic convolve chase shuffle_deck modpow sgemm4x4);

@@ -1,0 +1,165 @@
+//! Encodes an allocated program.
+
+mod guards;
+mod moves;
+mod scattered;
+
+use iced_x86::Code::*;
+
+use super::allocate::Allocation;
+use super::assembler::{Assembler, Label};
+use super::mir::{Class, Cond, FRAME, Inst, Kind, Operand, Program, RAX, RCX, Request, Terminator};
+use super::{Isa, frame};
+
+/// Constants followed by code.
+pub struct MachineCode {
+    pub bytes: Vec<u8>,
+    pub entry: usize,
+    /// Where each site's fast path starts, in ascending order.
+    pub marks: Vec<(usize, u32)>,
+}
+
+const EAX: Operand = Operand::Register(Class::Gpr, RAX);
+const ECX: Operand = Operand::Register(Class::Gpr, RCX);
+const SINK: Operand = Operand::Register(Class::Gpr, FRAME);
+
+struct Emitter<'a> {
+    asm: Assembler,
+    isa: Isa,
+    allocation: &'a Allocation,
+    marks: Vec<(usize, u32)>,
+    detours: Vec<Detour<'a>>,
+}
+
+/// Instructions to encode out of line.
+struct Detour<'a> {
+    insts: &'a [Inst],
+    /// Where the hot code enters, for each instruction that can fail.
+    entries: Vec<Label>,
+    back: Label,
+}
+
+pub fn emit(program: Program, allocation: &Allocation, isa: Isa) -> MachineCode {
+    let Program { blocks, mut pool, .. } = program;
+    pool.resize(pool.len().next_multiple_of(64), 0);
+    let entry = pool.len();
+    let asm = Assembler::new(pool);
+    let mut e = Emitter { asm, isa, allocation, marks: Vec::new(), detours: Vec::new() };
+    let labels: Vec<Label> = blocks.iter().map(|_| e.asm.label()).collect();
+    // A branch goes straight past an arm that only jumps on.
+    let past = |index: usize| match blocks[index].terminator {
+        Terminator::Jump(target, _)
+            if blocks[index].insts.is_empty() && allocation.edges[index].is_empty() =>
+        {
+            Some(target)
+        }
+        _ => None,
+    };
+    let mut is_skipped = vec![false; blocks.len()];
+    for block in &blocks {
+        if let Terminator::Branch(_, arms) = block.terminator {
+            arms.into_iter().for_each(|arm| is_skipped[arm] = past(arm).is_some());
+        }
+    }
+    let mut order: Vec<usize> = (0..blocks.len()).filter(|&index| !is_skipped[index]).collect();
+    order.sort_by_key(|&index| blocks[index].cold);
+    for (place, &index) in order.iter().enumerate() {
+        e.asm.bind(labels[index]);
+        e.hot_block(&blocks[index].insts);
+        let next = order.get(place + 1).copied();
+        let last = match blocks[index].terminator {
+            Terminator::Jump(target, _) => {
+                e.parallel_move(allocation.edges[index].clone());
+                target
+            }
+            Terminator::Branch(cond, arms) => {
+                let [then, otherwise] = arms.map(|arm| past(arm).unwrap_or(arm));
+                let (cond, taken, last) = if Some(then) == next {
+                    (cond.inverse(), otherwise, then)
+                } else {
+                    (cond, then, otherwise)
+                };
+                e.asm.jump(cond, labels[taken]);
+                last
+            }
+            Terminator::Return(code) => {
+                e.asm.op(Mov_r32_imm32, &[EAX, Operand::Immediate(code.into())]);
+                e.asm.op(Retnq, &[]);
+                continue;
+            }
+        };
+        if Some(last) != next {
+            e.asm.jump(None, labels[last]);
+        }
+    }
+    std::mem::take(&mut e.detours).into_iter().for_each(|detour| e.detour(detour));
+    MachineCode { bytes: e.asm.finish(), entry, marks: e.marks }
+}
+
+fn number(register: Operand) -> u8 {
+    match register {
+        Operand::Register(_, number) => number,
+        other => unreachable!("{other:?} is no register"),
+    }
+}
+
+impl<'a> Emitter<'a> {
+    /// Encodes an instruction that is the same in both copies.
+    fn inst(&mut self, inst: &Inst) {
+        match inst.kind {
+            Kind::X86(code) => {
+                let operands = inst.result.iter().chain(&inst.operands);
+                let operands: arrayvec::ArrayVec<_, 5> =
+                    operands.map(|&o| self.allocation.place(o)).collect();
+                self.asm.masked(code, &operands, inst.mask.map(number));
+            }
+            Kind::Move(class) => self.copy(class, result(inst), inst.operands[0]),
+            Kind::Spill(vreg) => {
+                if let (Some(slot), Operand::Register(class, _)) =
+                    (self.allocation.slot(vreg), inst.operands[0])
+                {
+                    self.copy(class, slot, inst.operands[0]);
+                }
+            }
+            Kind::Mark(site) => self.marks.push((self.asm.position(), site)),
+            Kind::Outcall(request, None) => self.outcall(request),
+            Kind::EachLane { transfer, bytes, displacement } => {
+                self.each_lane(inst, transfer, bytes, displacement);
+            }
+            Kind::Gather { displacement } => self.gather(inst, displacement),
+            Kind::Collect { bytes, first_lane, displacement } => {
+                self.collect(inst, bytes, first_lane, displacement)
+            }
+            kind => unreachable!("{kind:?} is not encoded by itself"),
+        }
+    }
+
+    /// Puts a strip's mask, or the immediate that stands for it, in `to`; jumps if it is empty.
+    fn mask_bits(&mut self, to: Operand, mask: Operand, if_empty: Label) {
+        if let Operand::Immediate(_) = mask {
+            return self.copy(Class::Gpr, to, mask);
+        }
+        let (class, code) =
+            self.isa.pick((Class::Mask, VEX_Kmovw_r32_kr), (Class::Vector, VEX_Vmovmskps_r32_ymm));
+        let mask = self.in_register(class, mask);
+        self.asm.op(code, &[to, mask]);
+        self.asm.op(Test_rm32_r32, &[to, to]);
+        self.asm.jump(Cond::Equal, if_empty);
+    }
+
+    fn outcall(&mut self, request: Request) {
+        self.asm.op(Mov_r32_imm32, &[EAX, Operand::Immediate(request.encode().into())]);
+        self.asm.op(Call_rm64, &[Operand::frame(frame::OUTCALL)]);
+    }
+}
+
+/// The vector register that is never allocated.
+pub const SCRATCH_VECTOR: u8 = 15;
+
+fn result(inst: &Inst) -> Operand {
+    inst.result.expect("this kind of instruction has a result")
+}
+
+fn scratch(class: Class) -> Operand {
+    Operand::Register(class, if class == Class::Vector { SCRATCH_VECTOR } else { 0 })
+}
