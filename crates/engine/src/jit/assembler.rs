@@ -86,9 +86,7 @@ impl Assembler {
                 }
                 (Operand::Indexed { base, index, scale, displacement }, _) => {
                     memory(register(Register::RAX, base), displacement);
-                    let first =
-                        if let Form::Gathered(first) = kind { first } else { Register::RAX };
-                    inst.set_memory_index(register(first, index));
+                    inst.set_memory_index(register(Register::RAX, index));
                     inst.set_memory_index_scale(scale.into());
                 }
                 (Operand::Immediate(bits), Form::Immediate(kind)) => {
@@ -102,7 +100,7 @@ impl Assembler {
             inst.set_op_mask(register(Register::K0, mask));
             let writes_vector = inst.op0_kind() == OpKind::Register
                 && matches!(kinds[0], Form::Register { first: Register::ZMM0, .. });
-            inst.set_zeroing_masking(writes_vector && !merges(code));
+            inst.set_zeroing_masking(writes_vector && !is_blend(code));
         }
         self.encode(&inst);
     }
@@ -123,13 +121,8 @@ impl Assembler {
     }
 }
 
-/// Whether an instruction's mask does not zero the other lanes.
-fn merges(code: Code) -> bool {
+/// A blend's mask chooses between its operands.
+fn is_blend(code: Code) -> bool {
     use Code::*;
-    matches!(
-        code,
-        EVEX_Vpblendmd_zmm_k1z_zmm_zmmm512b32
-            | EVEX_Vpblendmq_zmm_k1z_zmm_zmmm512b64
-            | EVEX_Vpgatherdd_zmm_k1_vm32z
-    )
+    matches!(code, EVEX_Vpblendmd_zmm_k1z_zmm_zmmm512b32 | EVEX_Vpblendmq_zmm_k1z_zmm_zmmm512b64)
 }

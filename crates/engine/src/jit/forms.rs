@@ -17,8 +17,6 @@ pub enum Form {
         or_memory: bool,
     },
     Memory,
-    /// Memory, indexed by a vector of this width.
-    Gathered(Register),
     Immediate(OpKind),
 }
 
@@ -45,8 +43,6 @@ fn parse(name: &str) -> ArrayVec<Form, 4> {
             (_, Some("ymm")) => register(Register::YMM0, word.len() > 3),
             (_, Some("zmm")) => register(Register::ZMM0, word.len() > 3),
             ("k1" | "k1z" | "er" | "sae", _) => None,
-            ("vm32y", _) => Some(Form::Gathered(Register::YMM0)),
-            ("vm32z", _) => Some(Form::Gathered(Register::ZMM0)),
             _ if word.starts_with('m') => Some(Form::Memory),
             _ => unreachable!("{name} has an operand that the JIT does not use"),
         }

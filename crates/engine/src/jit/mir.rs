@@ -197,11 +197,9 @@ pub enum Kind {
     Guard(Guard),
     /// Tied to a host pointer, which becomes the sink if the condition holds.
     Check(Cond),
-    /// `(pointer, mask, offsets)`: a dword for each active lane. Like the next two, it does nothing
-    /// if the pointer is the sink.
-    Gather { displacement: i32 },
-    /// `(pointer, mask)`: unless the mask is empty, fills a vector with the 8 or 16 bytes of each
-    /// lane from `first_lane` on, whose offsets are in the frame.
+    /// `(pointer, mask)`: unless the mask is empty, fills a vector with the 4, 8 or 16 bytes of each
+    /// lane from `first_lane` on, whose offsets are in the frame. Like the next, it does nothing if
+    /// the pointer is the sink.
     Collect { bytes: u8, first_lane: u8, displacement: i32 },
     /// `(pointer, mask)`: moves each active lane's bytes from the staging area to its offset, which
     /// is in the frame. The result is a temporary.

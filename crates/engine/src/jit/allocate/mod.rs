@@ -407,10 +407,7 @@ impl Allocator<'_> {
                 }))
             }
             (Some(def), None)
-                if matches!(
-                    inst.kind,
-                    Kind::EachLane { .. } | Kind::Gather { .. } | Kind::Collect { .. }
-                ) =>
+                if matches!(inst.kind, Kind::EachLane { .. } | Kind::Collect { .. }) =>
             {
                 Some(self.make_room(def, &locked))
             }

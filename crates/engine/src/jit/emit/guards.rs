@@ -63,7 +63,7 @@ impl<'a> Emitter<'a> {
                         self.copy(class, to, Operand::frame(replacement));
                     }
                 }
-                Kind::EachLane { .. } | Kind::Gather { .. } | Kind::Collect { .. } => {
+                Kind::EachLane { .. } | Kind::Collect { .. } => {
                     self.jump_on_sink(inst, Cond::Equal, done);
                     self.inst(inst);
                 }

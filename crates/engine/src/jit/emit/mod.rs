@@ -126,7 +126,6 @@ impl<'a> Emitter<'a> {
             Kind::EachLane { transfer, bytes, displacement } => {
                 self.each_lane(inst, transfer, bytes, displacement);
             }
-            Kind::Gather { displacement } => self.gather(inst, displacement),
             Kind::Collect { bytes, first_lane, displacement } => {
                 self.collect(inst, bytes, first_lane, displacement)
             }

@@ -3,40 +3,24 @@
 use iced_x86::Code::{self, *};
 
 use super::{EAX, ECX, Emitter, number, result, scratch};
+use crate::jit::frame;
 use crate::jit::mir::{Class, Cond, FRAME, Inst, Operand, RAX, Transfer};
-use crate::jit::{Isa, frame};
 
 impl Emitter<'_> {
-    pub(super) fn gather(&mut self, inst: &Inst, displacement: i32) {
-        let (to, [pointer, mask, offsets]) =
-            (result(inst), [0, 1, 2].map(|index| inst.operands[index]));
-        let from = Operand::Indexed {
-            base: number(pointer),
-            index: number(offsets),
-            scale: 1,
-            displacement,
-        };
-        let clear = self.isa.pick(EVEX_Vpxord_xmm_k1z_xmm_xmmm128b32, VEX_Vpxor_xmm_xmm_xmmm128);
-        self.asm.op(clear, &[to; 3]);
-        // The instruction uses up its mask.
-        let class = self.isa.pick(Class::Mask, Class::Vector);
-        self.copy(class, scratch(class), mask);
-        match self.isa {
-            Isa::Avx512 => {
-                self.asm.masked(EVEX_Vpgatherdd_zmm_k1_vm32z, &[to, from], Some(number(mask)));
-                self.copy(class, mask, scratch(class));
-            }
-            Isa::Avx2 => self.asm.op(VEX_Vpgatherdd_ymm_vm32y_ymm, &[to, from, scratch(class)]),
-        }
-    }
-
-    /// Each lane's bytes are read in one piece, so other cores cannot tear them.
+    /// Scalar loads are twice as fast as Zen 5's gather. Each lane's bytes are read in one piece, so
+    /// other cores cannot tear them.
     pub(super) fn collect(&mut self, inst: &Inst, bytes: u8, first_lane: u8, displacement: i32) {
         let (to, xmm, done) = (result(inst), scratch(Class::Vector), self.asm.label());
         self.mask_bits(EAX, inst.operands[1], done);
         let from =
             Operand::Indexed { base: number(inst.operands[0]), index: RAX, scale: 1, displacement };
         let loads: &[(Code, &[Operand])] = match bytes {
+            4 => &[
+                (VEX_Vmovd_xmm_rm32, &[xmm, from]),
+                (VEX_Vpinsrd_xmm_xmm_rm32_imm8, &[xmm, xmm, from, 1.into()]),
+                (VEX_Vpinsrd_xmm_xmm_rm32_imm8, &[xmm, xmm, from, 2.into()]),
+                (VEX_Vpinsrd_xmm_xmm_rm32_imm8, &[xmm, xmm, from, 3.into()]),
+            ],
             8 => &[
                 (VEX_Vmovq_xmm_xmmm64, &[xmm, from]),
                 (VEX_Vmovhps_xmm_xmm_m64, &[xmm, xmm, from]),

@@ -227,34 +227,29 @@ impl Lowering<'_> {
             (reach.access.bytes, reach.guarded);
         let offsets = offsets.expect("the plan is scattered");
         let active = self.partial_mask(self.f[reach.value].args[0], reach.strip);
-        if bytes <= 4 || reach.plan == Plan::Scattered(Space::Scratch) {
-            let mask = active.unwrap_or_else(|| self.constant_mask(|_| true));
-            let gather = |&dword: &usize| {
-                let kind =
-                    Kind::Gather { displacement: displacement + (4 * dword * self.f.lanes) as i32 };
-                let gathered = self.push(
-                    Class::Vector,
-                    Inst::new(kind, &[pointer.into(), mask.into(), offsets.into()]),
-                );
-                self.low_bytes(gathered, bytes)
-            };
-            return dwords.iter().map(gather).collect();
-        }
         // Inactive lanes read the start of the span.
         let zero = self.constant(|_| 0);
         let offsets = active.map_or(offsets, |active| self.blend(active, offsets, zero));
         self.store_vector(Operand::frame(frame::OFFSETS), offsets, None);
-        let (bytes, mask) =
-            (bytes.next_power_of_two(), active.map_or(Operand::from(1), Operand::from));
-        let collect = |vector: u8| {
-            let kind = Kind::Collect {
-                bytes,
-                first_lane: vector * 4 * self.width as u8 / bytes,
-                displacement,
-            };
-            self.push(Class::Vector, Inst::new(kind, &[pointer.into(), mask]))
+        let operands = [pointer.into(), active.map_or(Operand::from(1), Operand::from)];
+        let collect = |l: &mut Self, bytes: u8, vector: u8, skip: usize| {
+            let (first_lane, displacement) =
+                (vector * 4 * l.width as u8 / bytes, displacement + skip as i32);
+            l.push(
+                Class::Vector,
+                Inst::new(Kind::Collect { bytes, first_lane, displacement }, &operands),
+            )
         };
-        let vectors: Vec<_> = (0..bytes / 4).map(collect).collect();
+        if bytes <= 4 || reach.plan == Plan::Scattered(Space::Scratch) {
+            let load_dword = |&dword: &usize| {
+                let loaded = collect(self, 4, 0, 4 * dword * self.f.lanes);
+                self.low_bytes(loaded, bytes)
+            };
+            return dwords.iter().map(load_dword).collect();
+        }
+        let bytes = bytes.next_power_of_two();
+        let vectors: Vec<_> =
+            (0..bytes / 4).map(|vector| collect(self, bytes, vector, 0)).collect();
         dwords.iter().map(|&dword| self.deinterleave(&vectors, dword)).collect()
     }
 

@@ -39,7 +39,8 @@ impl Folder {
 
     /// `target` may have more of clang's flags after it.
     fn compile(&self, source: &Path, target: &str) {
-        let flags = "-cl-std=CL2.0 -target amdgcn-amd-amdhsa -nogpulib -O3 -o k.hsaco";
+        let flags = "-cl-std=CL2.0 -target amdgcn-amd-amdhsa -nogpulib -O3 -o k.hsaco \
+            -cl-fp32-correctly-rounded-divide-sqrt";
         Outcome::of(self.command(&format!("clang-22 {flags} -mcpu={target}")).arg(source))
             .succeeds();
     }
