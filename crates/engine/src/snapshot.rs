@@ -9,7 +9,7 @@ impl Workgroup {
     /// Everything but its shape.
     pub fn save(&self) -> Vec<u8> {
         let Workgroup { shape: _, wave_words: _, registers, lds, scratch, turns } = self;
-        let Turns { ready, at_barrier } = turns;
+        let Turns { ready, at_barrier, has_written: _ } = turns;
         let registers: Vec<u8> = registers.iter().flat_map(|word| word.to_le_bytes()).collect();
         [&ready.to_le_bytes()[..], &at_barrier.to_le_bytes(), &registers, lds, scratch].concat()
     }
@@ -26,7 +26,7 @@ impl Workgroup {
         if scratch.len() != group.scratch.len() || (ready | at_barrier) & !waves != 0 {
             return None;
         }
-        group.turns = Turns { ready, at_barrier: at_barrier & !ready };
+        group.turns = Turns { ready, at_barrier: at_barrier & !ready, has_written: true };
         for (word, bytes) in group.registers.iter_mut().zip(registers.as_chunks().0) {
             *word = u32::from_le_bytes(*bytes);
         }
