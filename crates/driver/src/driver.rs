@@ -34,7 +34,7 @@ pub struct Driver {
     pub(crate) memory: Mutex<Memory>,
     pub(crate) queues: Mutex<Queues>,
     pub(crate) svm: Svm,
-    user: UserMemory,
+    pub(crate) user: UserMemory,
 }
 
 impl Driver {

@@ -7,6 +7,7 @@ mod driver;
 mod drm;
 mod events;
 mod gpus;
+mod huge_pages;
 mod ioctl;
 mod kfd;
 mod memory;

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use rustix::io::Errno;
 use wavesmith_memory::{AddressSpace, Backing, MissPolicy, Span};
@@ -40,9 +42,18 @@ pub struct Buffer {
     pub gpu: u32,
     pub in_vram: bool,
     pub writable: bool,
+    /// Whether it has been mapped or shared.
+    pub in_use: AtomicBool,
+    /// The address of the anonymous memory that stands in for its pages, or 0.
+    pub anonymous_at: AtomicUsize,
 }
 
 impl Buffer {
+    pub fn new(storage: Storage, size: u64, gpu: u32) -> Self {
+        let (in_use, anonymous_at) = Default::default();
+        Self { storage, size, gpu, in_vram: false, writable: true, in_use, anonymous_at }
+    }
+
     pub fn pages(&self) -> Result<&Arc<Pages>> {
         match &self.storage {
             Storage::Pages(pages) => Ok(pages),
@@ -59,7 +70,9 @@ struct Handle {
 
 struct Mapping {
     handle: u32,
+    offset: u64,
     size: u64,
+    writable: bool,
     /// A bit for each GPU that has asked for it.
     gpus: u32,
 }
@@ -117,6 +130,15 @@ impl Memory {
         Ok(&self.handles.get(&handle).ok_or(INVALID)?.buffer)
     }
 
+    /// The buffer that holds an offset of the device file, and a handle to it.
+    pub fn at_offset(&self, offset: u64) -> Option<(u32, &Buffer)> {
+        // It is nearly always the newest.
+        self.handles.iter().rev().find_map(|(&handle, Handle { buffer, .. })| {
+            let within = offset.checked_sub(buffer.pages().ok()?.offset()?)?;
+            (within < buffer.size).then_some((handle, &**buffer))
+        })
+    }
+
     /// The address that the handle was made with.
     pub fn address(&self, handle: u32) -> Result<u64> {
         Ok(self.handles.get(&handle).ok_or(INVALID)?.address)
@@ -158,29 +180,30 @@ impl Memory {
         {
             return Err(INVALID);
         }
-        let (base, backing) = match &buffer.storage {
-            Storage::Pages(pages) => (pages.address(), Some(pages.clone() as Backing)),
-            Storage::User(address) => (*address, None),
+        buffer.in_use.store(true, Relaxed);
+        let (base, backing) = match (&buffer.storage, buffer.anonymous_at.load(Relaxed)) {
+            (Storage::Pages(pages), 0) => (pages.address(), Some(pages.clone() as Backing)),
+            (&Storage::User(address), _) | (_, address) => (address, None),
         };
-        let span = Span { start: address, len: size, host: base + offset as usize, writable };
+        let mut span = Span { start: address, len: size, host: base + offset as usize, writable };
         let mut gpus = 1 << gpu;
         if let Some((&start, other)) = self.mappings.range(..address + size).next_back()
             && start + other.size > address
         {
             // Only the same mapping may be asked for again, as it is for each GPU.
-            let mapped = self.space.region(start).map(|region| region.span);
-            if mapped.is_none_or(|mapped| Span { writable, ..mapped } != span) {
+            let is_same = (start, other.size, other.offset) == (address, size, offset)
+                && Arc::ptr_eq(self.buffer(other.handle)?, buffer);
+            if !is_same {
                 return Err(INVALID);
             }
             gpus |= other.gpus;
-            if mapped.is_some_and(|mapped| mapped.writable || !writable) {
-                self.mappings.insert(address, Mapping { handle, size, gpus });
-                return Ok(());
-            }
+            span.writable |= other.writable;
         }
-        // SAFETY: the backing keeps our own pages mapped, and the program has lent us the others.
-        unsafe { self.space.map(span, backing) };
-        self.mappings.insert(address, Mapping { handle, size, gpus });
+        let mapping = Mapping { handle, offset, size, writable: span.writable, gpus };
+        if self.mappings.insert(address, mapping).is_none_or(|old| old.writable != span.writable) {
+            // SAFETY: the backing keeps our own pages mapped, and the program lent us the others.
+            unsafe { self.space.map(span, backing) };
+        }
         Ok(())
     }
 

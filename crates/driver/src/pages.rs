@@ -1,7 +1,7 @@
 //! The file behind `/dev/kfd` and the render nodes, and the pages that it holds.
 //!
 //! Every device descriptor is one sparse memfd, and every mmap offset that an ioctl returns is a
-//! true offset in it. So `mmap` needs no hook, and works for clients that call libc directly.
+//! true offset in it. So `mmap` works even for clients that call libc past any hook.
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use rustix::io::{Errno, Result};
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
 pub const PAGE: u64 = 4096;
-const HUGE_PAGE: u64 = 2 << 20;
+pub const HUGE_PAGE: u64 = 2 << 20;
 /// Our own mappings go far from the program's, so that its addresses do not depend on when a
 /// worker lets go of one.
 const OUR_ADDRESSES: std::ops::Range<u64> = 0x2000_0000_0000..0x3000_0000_0000;
@@ -189,6 +189,29 @@ impl Pages {
     /// One more page, for the notes that the processes sharing a buffer attach to it.
     pub fn metadata(&self) -> &[AtomicU64] {
         &self.mapping()[self.size() as usize / 8..]
+    }
+
+    /// Maps them a second time, over whatever is at `address`.
+    ///
+    /// # Safety
+    /// Nothing may rely on what was there.
+    pub unsafe fn map_again_at(&self, address: usize) -> Result<()> {
+        let (file, size) = (self.owner.as_ref().ok_or(Errno::PERM)?, self.size() as usize);
+        let (access, flags) =
+            (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);
+        // SAFETY: the caller's promise.
+        unsafe { mm::mmap(address as _, size, access, flags, file, self.name.offset()) }.map(drop)
+    }
+
+    /// Backs them now with huge pages, which is far cheaper than faulting small ones in. A kernel
+    /// that cannot do so leaves them as they are.
+    pub fn commit(&self) {
+        let huge_pages = self.words().chunks_exact(HUGE_PAGE as usize / 8);
+        let bytes = huge_pages.len() * HUGE_PAGE as usize;
+        // Only a range with some page in it can be collapsed.
+        huge_pages.for_each(|page| _ = page[0].fetch_add(0, Relaxed));
+        // SAFETY: the range is our own mapping, and its contents stay as they are.
+        unsafe { libc::madvise(self.address as _, bytes, libc::MADV_COLLAPSE) };
     }
 
     fn mapping(&self) -> &[AtomicU64] {

@@ -22,10 +22,15 @@ structures! {
 }
 
 impl Driver {
+    pub(crate) fn share(&self, buffer: &Buffer) -> Result<PagesName> {
+        self.move_into_file(buffer)?;
+        Ok(buffer.pages()?.share())
+    }
+
     pub(crate) fn export_dmabuf(&self, handle: u32) -> Result<RawFd> {
         let memory = lock(&self.memory);
         let buffer = memory.buffer(handle)?;
-        let (gpu, in_vram, pages) = (buffer.gpu, buffer.in_vram.into(), buffer.pages()?.share());
+        let (gpu, in_vram, pages) = (buffer.gpu, buffer.in_vram.into(), self.share(buffer)?);
         let file =
             fs::memfd_create("wavesmith-dmabuf", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
         fs::ftruncate(&file, buffer.size)?;
@@ -56,9 +61,7 @@ impl Driver {
         let pages = self.file.borrow(name)?;
         let (size, gpu) = (pages.size(), gpu.min(self.gpus.count - 1));
         // The owner has accounted for the memory.
-        let buffer =
-            Buffer { storage: Storage::Pages(pages), size, gpu, in_vram: false, writable: true };
-        lock(&self.memory).add(buffer, address)
+        lock(&self.memory).add(Buffer::new(Storage::Pages(pages), size, gpu), address)
     }
 }
 

@@ -259,6 +259,11 @@ impl Machine {
         inspect(&mut self.shared.executors.iter().map(lock).collect::<Vec<_>>())
     }
 
+    /// Runs `action` while no queue or wave moves. Afterwards they all see the latest mappings.
+    pub fn while_paused<T>(&self, action: impl FnOnce() -> T) -> T {
+        self.paused(|_| action())
+    }
+
     /// Pauses the machine, and lets `visit` read or change each workgroup that is in mid-run.
     pub fn for_each_workgroup(&self, mut visit: impl FnMut(WorkgroupId, &mut Workgroup)) {
         self.paused(|executors| {

@@ -11,6 +11,9 @@ use crate::memory::{Buffer, Memory, Storage};
 use crate::pages::PAGE;
 use crate::sharing::BufferName;
 
+/// The virtual-memory API, whose allocations have no address, asks for memory as it needs it.
+/// Up to this size they are backed at once.
+const MAX_COMMITTED_BYTES: u64 = 256 << 20;
 /// The longest list of GPUs or of attributes.
 const MAX_LIST: u32 = 1024;
 
@@ -40,14 +43,12 @@ pub fn allocate(driver: &Driver, request: &mut AllocMemory) -> Result {
     };
     if let Storage::Pages(pages) = &storage {
         request.mmap_offset = pages.offset().ok_or(INVALID)?;
+        if request.va_addr == 0 && size <= MAX_COMMITTED_BYTES {
+            pages.commit();
+        }
     }
-    let buffer = Buffer {
-        storage,
-        size,
-        gpu,
-        in_vram: flags & MEM_VRAM != 0,
-        writable: flags & MEM_WRITABLE != 0,
-    };
+    let (in_vram, writable) = (flags & MEM_VRAM != 0, flags & MEM_WRITABLE != 0);
+    let buffer = Buffer { in_vram, writable, ..Buffer::new(storage, size, gpu) };
     request.handle = lock(&driver.memory).add(buffer, request.va_addr)?.into();
     Ok(())
 }
@@ -63,6 +64,8 @@ fn user_range(address: u64, size: u64) -> Result<usize> {
 
 pub fn free(driver: &Driver, request: &mut FreeMemory) -> Result {
     lock(&driver.memory).close(handle(request.handle)?)?;
+    // The program may reuse the host's addresses next, so no wave may still have them in view.
+    driver.machine.while_paused(|| ());
     // Idle workers let go of the pages when they next look.
     driver.machine.wake();
     Ok(())
@@ -123,7 +126,7 @@ pub fn describe(driver: &Driver, request: &mut DmabufInfo) -> Result {
 }
 
 pub fn export_ipc(driver: &Driver, request: &mut IpcExport) -> Result {
-    request.share_handle = lock(&driver.memory).buffer(handle(request.handle)?)?.pages()?.share();
+    request.share_handle = driver.share(lock(&driver.memory).buffer(handle(request.handle)?)?)?;
     Ok(())
 }
 

@@ -16,6 +16,27 @@ hook!(fn ioctl(file: c_int, request: c_ulong, argument: u64) -> c_int = |origina
     }
 });
 
+macro_rules! hook_mmap {
+    ($($name:ident),*) => {$(
+        hook!(fn $name(address: u64, bytes: u64, protection: c_int, flags: c_int, file: c_int, offset: u64) -> u64 = |original| {
+            if file >= 0
+                && flags & libc::MAP_ANONYMOUS == 0
+                && let Some(driver) = process::driver()
+                && driver.node_of(BorrowedFd::borrow_raw(file)).is_some()
+            {
+                match driver.offer_mmap(address, bytes, protection, flags, offset) {
+                    Ok(true) => return address,
+                    Ok(false) => {}
+                    Err(error) => return to_c(Err(error.errno())) as u64,
+                }
+            }
+            original(address, bytes, protection, flags, file, offset)
+        });
+    )*};
+}
+
+hook_mmap!(mmap, mmap64);
+
 hook!(fn munmap(address: u64, bytes: u64) -> c_int = |original| {
     if let Some(driver) = process::driver() {
         driver.host_unmapped(address, bytes);

@@ -1,6 +1,5 @@
 //! `wavesmith run` as a wrapper of any program. These tests need no ROCm.
 
-use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
@@ -17,14 +16,10 @@ fn shell(options: &[&str], script: &str) -> Command {
 }
 
 /// Starts a command, and waits for its first line.
-fn started(command: &mut Command) -> Child {
+fn started(command: &mut Command) -> (Child, String) {
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
-    child
-}
-
-fn is_empty(folder: &Path) -> bool {
-    fs::read_dir(folder).unwrap().next().is_none()
+    let line = BufReader::new(child.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
+    (child, line)
 }
 
 #[test]
@@ -63,7 +58,7 @@ fn death_by_a_signal_passes_through() {
 
 #[test]
 fn signals_reach_the_program() {
-    let mut child =
+    let (mut child, _) =
         started(&mut shell(&[], "trap 'exit 9' TERM; echo ready; while :; do sleep 0.05; done"));
     kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
     assert_eq!(child.wait().unwrap().code(), Some(9));
@@ -71,21 +66,18 @@ fn signals_reach_the_program() {
 
 #[test]
 fn no_file_or_process_is_left_behind() {
-    let folder = tempfile::tempdir().unwrap();
-    let temporary = folder.path().join("a long name with spaces ".repeat(8));
-    fs::create_dir(&temporary).unwrap();
-    Outcome::of(shell(&[], "test -c /dev/kfd && exec 3<>/dev/kfd").env("TMPDIR", &temporary))
-        .succeeds();
-    assert!(is_empty(&temporary));
+    let script = "test -c /dev/kfd && exec 3<>/dev/kfd && echo $WAVESMITH_SESSION";
+    let folder = Outcome::of(&mut shell(&[], script)).succeeds().prints(&["wavesmith-"]).stdout;
+    assert!(!Path::new(folder.trim_end()).exists());
 
-    let mut child = started(shell(&[], "echo ready; exec sleep 600").env("TMPDIR", &temporary));
-    assert!(!is_empty(&temporary));
+    let (mut child, folder) = started(&mut shell(&[], "echo $WAVESMITH_SESSION; exec sleep 600"));
+    assert!(Path::new(&folder).exists());
     child.kill().unwrap();
     child.wait().unwrap();
     // The pipe closes when the program has died too.
     child.stdout.unwrap().read_to_end(&mut Vec::new()).unwrap();
     let mut looks = (0..3000).inspect(|_| std::thread::sleep(std::time::Duration::from_millis(10)));
-    assert!(looks.any(|_| is_empty(&temporary)));
+    assert!(looks.any(|_| !Path::new(&folder).exists()));
 }
 
 #[test]

@@ -156,12 +156,12 @@ CASE(managed_memory) {
     HIP(hipFree(managed));
 }
 
-static long shared_memory_in_use_kib() {
+static long resident_mib() {
     FILE* status = fopen("/proc/self/status", "r");
-    long size = -1;
-    for (char line[200]; fgets(line, sizeof line, status);) sscanf(line, "RssShmem: %ld", &size);
+    long kib = -1;
+    for (char line[200]; fgets(line, sizeof line, status);) sscanf(line, "VmRSS: %ld", &kib);
     fclose(status);
-    return size;
+    return kib >> 10;
 }
 
 CASE(device_memory_is_sparse_and_accounted_for) {
@@ -171,14 +171,19 @@ CASE(device_memory_is_sparse_and_accounted_for) {
     HIP(hipMemGetInfo(&free_before, &total));
     CHECK(hipMalloc(&huge, total + size) == hipErrorOutOfMemory, "more than the device has");
     (void)hipGetLastError();
+    long resident_before = resident_mib();
     HIP(hipMalloc(&huge, size));
     HIP(hipMemGetInfo(&free_during, &total));
     unsigned *end = huge + size / 4, last;
     launch_scale(end - 256, 256, 0, 77);
     HIP(hipMemcpy(&last, end - 1, 4, hipMemcpyDeviceToHost));
     CHECK(last == 77, "%u", last);
-    CHECK(shared_memory_in_use_kib() < 1 << 20, "untouched memory is resident");
+    std::vector<uint8_t> data(64 << 20, 1);
+    HIP(hipMemcpy(huge, data.data(), data.size(), hipMemcpyHostToDevice));
+    long resident = resident_mib();
+    CHECK(resident < resident_before + 1024, "untouched memory is resident");
     HIP(hipFree(huge));
+    CHECK(resident_mib() < resident - 48, "freed memory is still resident");
     HIP(hipMemGetInfo(&free_after, &total));
     CHECK(free_during <= free_before - size && free_after >= free_during + size, "%zu, %zu, %zu", free_before, free_during, free_after);
 }

@@ -5,6 +5,7 @@ use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 use rustix::process::{Pid, WaitOptions};
+use tempfile::TempDir;
 
 /// A second process removes the folder when its pipe closes, so even SIGKILL leaves nothing.
 pub struct SessionFolder {
@@ -15,9 +16,11 @@ pub struct SessionFolder {
 
 impl SessionFolder {
     /// Must be called before this process starts any thread.
-    pub fn create(parent: &Path) -> io::Result<Self> {
+    pub fn create() -> io::Result<Self> {
         let (mut reader, writer) = io::pipe()?;
-        let folder = tempfile::Builder::new().prefix("wavesmith-").tempdir_in(parent)?;
+        // On a journalled disk, making and removing the topology can take 100 ms.
+        let folder = TempDir::with_prefix_in("wavesmith-", "/dev/shm")
+            .or_else(|_| TempDir::with_prefix("wavesmith-"))?;
         // SAFETY: there is one thread, so the child may do anything. It never returns.
         match unsafe { libc::fork() } {
             -1 => Err(io::Error::last_os_error()),

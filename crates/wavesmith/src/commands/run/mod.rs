@@ -70,10 +70,9 @@ impl Run {
 
     fn supervise(&self, config: &Config) -> anyhow::Result<Outcome> {
         let signals = Signals::take_over()?;
-        let temporary = std::env::temp_dir();
-        let context = || format!("cannot make the GPU's files in {}", temporary.display());
-        let folder = SessionFolder::create(&temporary).with_context(context)?;
-        let listener = config.create_session(folder.path()).with_context(context)?;
+        let context = "cannot make the GPU's files";
+        let folder = SessionFolder::create().context(context)?;
+        let listener = config.create_session(folder.path()).context(context)?;
 
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]).env(session::FOLDER_VARIABLE, folder.path());
