@@ -56,12 +56,13 @@ impl Banks {
         if immediate & 63 != MODE_REGISTER || !instruction.target().has(Feature::VgprBanks) {
             return None;
         }
-        // Whatever field it names, a write to MODE takes the banks from bits 19:12 of its source,
-        // where the destination's come first.
-        Some(match instruction.operand(Role::Src0).and_then(|source| source.constant_bits()) {
-            Some(bits) => Self::new(((bits >> 12) as u8).rotate_right(2)),
-            None => Self::UNKNOWN,
-        })
+        let (offset, width) = (immediate >> 6 & 31, (immediate >> 11 & 31) + 1);
+        match instruction.operand(Role::Src0).and_then(|source| source.constant_bits()) {
+            // Whatever field it names, a constant gives the banks in its bits 19:12, where the
+            // destination's come first.
+            Some(bits) => Some(Self::new(((bits >> 12) as u8).rotate_right(2))),
+            None => (offset < 20 && offset + width > 12).then_some(Self::UNKNOWN),
+        }
     }
 }
 

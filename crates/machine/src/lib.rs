@@ -29,5 +29,6 @@ pub use queue::{QueueDescriptor, QueueError, QueueId, QueueKind};
 pub use report::{CodeLocation, Fault, FaultKind, WaveFault, WaveReport};
 pub use stats::{DispatchStats, Stats};
 pub use wavesmith_engine::{EngineKind, Precision, WaveStatus, Workgroup};
+pub use wavesmith_semantics::Stepping;
 pub use wavesmith_semantics::{Reg, aperture};
 pub use workers::with_signals_blocked;

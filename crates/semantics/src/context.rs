@@ -11,6 +11,16 @@ pub struct VectorRegisters {
     pub first_accumulator: u16,
 }
 
+/// Which silicon of gfx1250 runs the code. Both have the same instruction set on paper.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Stepping {
+    /// The first, whose errata are faults here.
+    A0,
+    /// The one that works as documented. Every other target counts as this.
+    #[default]
+    B0,
+}
+
 /// What stays the same for all the code that a wave runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Context {
@@ -20,6 +30,8 @@ pub struct Context {
     pub wave_size: WaveSize,
     /// The vector registers.
     pub registers: VectorRegisters,
+    /// The silicon.
+    pub stepping: Stepping,
 }
 
 /// Wave state that changes what instructions mean, and so is a constant within a translation.
@@ -49,6 +61,9 @@ pub enum Cause {
         /// How many the wave has.
         count: usize,
     },
+    /// The instruction would go wrong on [`Stepping::A0`].
+    #[error("gfx1250 A0 {0}; patch the code with `wavesmith rewrite` or --rewrite")]
+    Erratum(&'static str),
     /// `s_trap`, with its number.
     #[error("the kernel raised trap {0}")]
     Trap(u16),

@@ -10,7 +10,7 @@ pub mod lift;
 pub mod region;
 mod register;
 
-pub use context::{Cause, Context, Mode, VectorRegisters};
+pub use context::{Cause, Context, Mode, Stepping, VectorRegisters};
 pub use register::Reg;
 
 /// The places of the set bits, lowest first.

@@ -30,7 +30,12 @@ pub fn engines() -> impl Iterator<Item = EngineKind> {
 /// The context of a wave with 128 VGPRs, and as many accumulators if the target has any.
 pub fn context(target: Target, wave_size: WaveSize) -> Context {
     let count = if target.has(Feature::Accumulators) { 256 } else { 128 };
-    Context { target, wave_size, registers: VectorRegisters { count, first_accumulator: 128 } }
+    Context {
+        target,
+        wave_size,
+        registers: VectorRegisters { count, first_accumulator: 128 },
+        stepping: Default::default(),
+    }
 }
 
 /// Assembles with LLVM. There can be no labels.

@@ -8,6 +8,7 @@ use std::str::FromStr;
 use presets::{PRESETS, Preset};
 use serde::{Deserialize, Serialize};
 use wavesmith_isa::{Feature, Generation, Target};
+use wavesmith_semantics::Stepping;
 
 /// A GPU's identity and geometry. Parse a target, a product or a family to get one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,6 +56,16 @@ pub struct Device {
     pub xnack: bool,
     /// The id that KFD should give it, if that matters.
     pub gpu_id: Option<u32>,
+    /// Its silicon: a gfx1250's name may end in `-a0` or `-b0`.
+    #[serde(with = "SteppingName")]
+    pub stepping: Stepping,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Stepping")]
+enum SteppingName {
+    A0,
+    B0,
 }
 
 impl Preset {
@@ -86,6 +97,7 @@ impl Preset {
             integrated: self.integrated,
             xnack: false,
             gpu_id: None,
+            stepping: Stepping::B0,
         }
     }
 }
@@ -131,6 +143,17 @@ impl Device {
     }
 
     fn named(name: &str) -> Option<Self> {
+        for (suffix, stepping) in [("-a0", Stepping::A0), ("-b0", Stepping::B0)] {
+            if let Some(name) = name.to_ascii_lowercase().strip_suffix(suffix) {
+                let has_steppings = |it: &Self| it.target.generation() == Generation::Gfx1250;
+                let device = Self::named_without_stepping(name).filter(has_steppings)?;
+                return Some(Self { stepping, ..device });
+            }
+        }
+        Self::named_without_stepping(name)
+    }
+
+    fn named_without_stepping(name: &str) -> Option<Self> {
         if let Ok(target) = name.parse() {
             return Some(Self::for_target(target));
         }
@@ -179,7 +202,8 @@ impl FromStr for Device {
 /// Prints text that parses back to the same preset.
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.name, if self.xnack { ":xnack+" } else { "" })
+        let stepping = if self.stepping == Stepping::A0 { "-a0" } else { "" };
+        write!(f, "{}{stepping}{}", self.name, if self.xnack { ":xnack+" } else { "" })
     }
 }
 
@@ -198,6 +222,9 @@ mod tests {
         assert_eq!("rdna3_5".parse::<Device>().unwrap().target.name(), "gfx1151");
         assert!("gfx90a:sramecc+:xnack+".parse::<Device>().unwrap().xnack);
         assert!("gfx1100:xnack+".parse::<Device>().is_err());
+        let a0: Device = "GFX1250-A0".parse().unwrap();
+        assert_eq!((a0.stepping, a0.to_string().parse()), (Stepping::A0, Ok(a0)));
+        assert!("gfx942-a0".parse::<Device>().is_err());
         assert!("h100".parse::<Device>().is_err());
     }
 

@@ -93,7 +93,7 @@ impl Dispatch {
         let unreadable = |error| LaunchError::Unreadable { what: "descriptor", error };
         let descriptor =
             KernelDescriptor::from_bytes(&view.read_array(launch.kernel).map_err(unreadable)?);
-        let mut shape = resources::shape(launch, &descriptor, target, precision)?;
+        let mut shape = resources::shape(launch, &descriptor, target, device.stepping, precision)?;
         let residency = resources::fit(&mut shape, launch, &descriptor, device)?;
         // Trap temporaries have 16 bits for each of y and z.
         let limit = if target.has(Feature::ArchitectedSgprs) { 1 << 16 } else { u32::MAX };

@@ -5,7 +5,7 @@ use wavesmith_isa::{Feature, Target};
 use wavesmith_memory::AccessError;
 use wavesmith_object::KernelDescriptor;
 use wavesmith_object::descriptor as field;
-use wavesmith_semantics::{Context, VectorRegisters};
+use wavesmith_semantics::{Context, Stepping, VectorRegisters};
 
 use crate::Device;
 use crate::device::has_workgroup_processors;
@@ -73,6 +73,7 @@ pub(super) fn shape(
     launch: &Launch,
     descriptor: &KernelDescriptor,
     target: Target,
+    stepping: Stepping,
     precision: Precision,
 ) -> Result<Shape, LaunchError> {
     let &Launch { grid, workgroup, .. } = launch;
@@ -91,7 +92,12 @@ pub(super) fn shape(
     }
     let wave_size = descriptor.wave_size(target);
     Ok(Shape {
-        context: Context { target, wave_size, registers: vector_registers(descriptor, target) },
+        context: Context {
+            target,
+            wave_size,
+            registers: vector_registers(descriptor, target),
+            stepping,
+        },
         precision,
         waves: items.div_ceil(wave_size.lanes().into()) as usize,
         lds_bytes: launch.lds_bytes.max(descriptor.get(field::GROUP_SEGMENT_FIXED_SIZE)),

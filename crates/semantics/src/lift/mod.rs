@@ -24,6 +24,7 @@ mod name;
 mod operands;
 mod registers;
 mod scalar;
+mod stepping;
 mod vector;
 
 use std::sync::OnceLock;
@@ -32,7 +33,7 @@ use wavesmith_isa::{Instruction, Operation};
 
 use self::lifter::Lifter;
 use crate::ir::{Builder, Expr, Stop};
-use crate::{Cause, Context, Mode};
+use crate::{Cause, Context, Mode, Stepping};
 
 /// Where a wave goes after an instruction.
 pub enum Flow<'a> {
@@ -72,10 +73,17 @@ pub fn lift<'a>(
         banks => instruction.with_vgpr_banks(banks),
     };
     let next = pc.wrapping_add(instruction.size() as u64);
+    let is_a0 = context.stepping == Stepping::A0;
+    if is_a0 {
+        stepping::follow_matrices(&instruction, mode)?;
+    }
     let run = |part: Instruction| {
         let rule = rule_of(part.operation());
         let rule = rule.ok_or_else(|| Cause::Unmodelled(part.mnemonic().to_owned()))?;
         let lifter = Lifter::new(builder, *context, part, pc..next, mode.at(pc));
+        if is_a0 {
+            stepping::check(&lifter);
+        }
         rule(&lifter);
         lifter.finish()
     };

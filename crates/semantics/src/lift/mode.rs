@@ -3,7 +3,7 @@
 //! Relative register addressing needs M0 at translation time. The upper dword then *pins* it: bit
 //! 63 is set, and bits 32 to 62 hold the low bits of M0. A wave that waits at a GWS barrier pins
 //! the barrier's phase in the same way. During a tensor transfer, bit 62 alone is set above the low
-//! bits of the instruction's address.
+//! bits of the instruction's address. With both bits clear, it follows a hazard of gfx1250's A0.
 
 use wavesmith_isa::{Feature, Generation, Target};
 
