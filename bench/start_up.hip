@@ -1,7 +1,9 @@
-// A small HIP program. With an argument it stops short of launching or copying anything, which
-// leaves what the runtime itself costs: starting, making a queue and loading the code.
+// A small HIP program, which prints its peak memory in KiB. With an argument it launches and copies
+// nothing, which leaves what the runtime itself needs: starting, making a queue, loading the code.
 #include <hip/hip_runtime.h>
+#include <sys/resource.h>
 
+#include <cstdio>
 #include <vector>
 
 __global__ void square(int* values) {
@@ -9,15 +11,25 @@ __global__ void square(int* values) {
     values[i] = i * i;
 }
 
-int main(int argc, char**) {
+bool run(bool launch) {
     std::vector<int> values(1024);
     int* on_device;
+    hipStream_t stream;
     hipFuncAttributes attributes;
-    if (hipMalloc(&on_device, 4 * values.size()) || hipStreamSynchronize(0) || hipFuncGetAttributes(&attributes, (void*)square))
-        return 2;
-    if (argc > 1) return 0;
-    square<<<4, 256>>>(on_device);
-    if (hipMemcpy(values.data(), on_device, 4 * values.size(), hipMemcpyDeviceToHost)) return 2;
+    if (hipMalloc(&on_device, 4 * values.size()) || hipStreamCreate(&stream)) return false;
+    if (hipFuncGetAttributes(&attributes, (void*)square)) return false;
+    if (!launch) return true;
+    square<<<4, 256, 0, stream>>>(on_device);
+    if (hipMemcpyWithStream(values.data(), on_device, 4 * values.size(), hipMemcpyDeviceToHost, stream)) return false;
     for (int i = 0; i < 1024; i++)
-        if (values[i] != i * i) return 1;
+        if (values[i] != i * i) return false;
+    return true;
+}
+
+int main(int argc, char**) {
+    bool passed = run(argc == 1);
+    rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    printf("%ld\n", usage.ru_maxrss);
+    return !passed;
 }

@@ -9,9 +9,9 @@ mod toolchain;
 
 use self::toolchain::Rocm;
 
-/// Makes a test of each function for each ROCm.
-macro_rules! on_each_rocm {
-    ($($module:ident::$test:ident),* $(,)?) => {
+/// Makes a test of each function for the ROCm that is named, or for both.
+macro_rules! tests {
+    (both: [$($module:ident::$test:ident,)*] recent: [$($new_module:ident::$new_test:ident,)*]) => {
         mod system {
             $(#[test]
             fn $test() {
@@ -19,33 +19,43 @@ macro_rules! on_each_rocm {
             })*
         }
         mod recent {
-            $(#[test]
-            #[ignore = "needs scripts/rocm-root; .ci/run runs it"]
-            fn $test() {
-                super::$module::$test(super::Rocm::Recent);
-            })*
+            tests!(@recent $($module::$test,)* $($new_module::$new_test,)*);
         }
+    };
+    (@recent $($module:ident::$test:ident,)*) => {
+        $(#[test]
+        #[ignore = "needs scripts/rocm-root; .ci/run runs it"]
+        fn $test() {
+            super::$module::$test(super::Rocm::Recent);
+        })*
     };
 }
 
-on_each_rocm! {
-    programs::rocminfo_lists_the_gpus,
-    programs::kernels_give_the_hosts_results,
-    programs::wave64_kernels_give_the_hosts_results_on_rdna,
-    programs::runtime_features_work,
-    programs::one_worker_thread_is_enough,
-    programs::the_gpu_comes_from_the_programs_code,
-    programs::the_gpu_comes_from_a_librarys_code,
-    programs::statistics_are_merged_over_child_processes,
-    programs::memory_is_shared_between_gpus_and_processes,
-    bad_input::a_wild_pointer_is_reported_with_its_lane,
-    bad_input::host_memory_is_out_of_reach,
-    bad_input::memory_that_is_gone_is_a_fault,
-    bad_input::traps_and_garbage_are_reported,
-    bad_input::a_script_cannot_hide_a_fault,
-    bad_input::a_timeout_shows_where_the_waves_are,
-    bad_input::a_run_without_kernels_fails_if_a_dispatch_is_required,
-    bad_input::missing_code_is_named_with_the_targets_held,
-    bad_input::a_damaged_program_gets_a_plain_error,
-    bad_input::a_runtime_that_does_not_know_the_gpu_is_named,
+tests! {
+    both: [
+        programs::rocminfo_lists_the_gpus,
+        programs::kernels_give_the_hosts_results,
+        programs::wave64_kernels_give_the_hosts_results_on_rdna,
+        programs::runtime_features_work,
+        programs::one_worker_thread_is_enough,
+        programs::the_gpu_comes_from_the_programs_code,
+        programs::the_gpu_comes_from_a_librarys_code,
+        programs::statistics_are_merged_over_child_processes,
+        programs::memory_is_shared_between_gpus_and_processes,
+        programs::hip_can_be_opened_privately_by_a_program_with_its_own_fault_handler,
+        bad_input::a_wild_pointer_is_reported_with_its_lane,
+        bad_input::host_memory_is_out_of_reach,
+        bad_input::memory_that_is_gone_is_a_fault,
+        bad_input::traps_and_garbage_are_reported,
+        bad_input::a_script_cannot_hide_a_fault,
+        bad_input::a_timeout_shows_where_the_waves_are,
+        bad_input::a_run_without_kernels_fails_if_a_dispatch_is_required,
+        bad_input::missing_code_is_named_with_the_targets_held,
+        bad_input::a_damaged_program_gets_a_plain_error,
+        bad_input::a_runtime_that_does_not_know_the_gpu_is_named,
+    ]
+    recent: [
+        programs::kernels_can_be_compiled_at_run_time,
+        programs::rocprim_scans_and_sorts,
+    ]
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::toolchain::{Rocm, scratch_folder};
+use super::toolchain::{Rocm, SOURCES, scratch_folder};
 use crate::support::{Outcome, engines};
 
 /// Runs a program on every target and engine, and checks that the named kernels were dispatched.
@@ -173,4 +173,28 @@ pub fn memory_is_shared_between_gpus_and_processes(rocm: Rocm) {
         let outcome = Outcome::of(&mut command).succeeds().prints(&["all passed"]);
         assert!(!outcome.stderr.contains("wavesmith:"), "{outcome}");
     }
+}
+
+pub fn hip_can_be_opened_privately_by_a_program_with_its_own_fault_handler(rocm: Rocm) {
+    let folder = scratch_folder();
+    let library = rocm.build_for(&["gfx1030"], "name_gpu.hip", &["-shared", "-fPIC"]);
+    let source = Path::new(SOURCES).join("late_loading.cpp");
+    Outcome::of(rocm.command("g++").arg(source).args(["-o", "program"]).current_dir(&folder))
+        .succeeds();
+    let mut command = rocm.run(&["--gpu", "gfx1030", "--require-dispatch"]);
+    Outcome::of(command.arg(folder.path().join("program")).arg(library))
+        .succeeds()
+        .prints(&["all passed", "own handler"]);
+}
+
+pub fn kernels_can_be_compiled_at_run_time(rocm: Rocm) {
+    let targets = ["gfx942", "gfx1201"];
+    let program = rocm.build_for(&targets, "run_time_compilation.hip", &["-lhiprtc", "-lOpenCL"]);
+    passes_everywhere(rocm, &targets, &program, scratch_folder().path(), &["scan"]);
+}
+
+pub fn rocprim_scans_and_sorts(rocm: Rocm) {
+    let targets = ["gfx942", "gfx1100"];
+    let program = rocm.build_for(&targets, "primitives.hip", &[]);
+    passes_everywhere(rocm, &targets, &program, scratch_folder().path(), &["rocprim"]);
 }
