@@ -223,7 +223,8 @@ impl Source<'_> {
         } else {
             1 + u8::from(self.has_operand("src1"))
         };
-        let mut bits = self.source_bits(bit, sources);
+        // A scaled instruction's lists are about its two scales, though they show three bits.
+        let mut bits = self.source_bits(bit, if self.is(Flag::Mai) { 2 } else { sources });
         let has_result = self.has_operand("vdst") || self.has_operand("sdst");
         if field == "OpSel" && self.is(Flag::OpSel) && has_result && !is_permlane16 {
             bits.extend(self.layout.position("src0_modifiers", 3).map(|position| (3, position)));
@@ -231,12 +232,9 @@ impl Source<'_> {
                 Slot::field(field).at(&bits).with("syntax", format!("BitsAndResult({sources})")),
             );
         }
-        let mut slot = Slot::field(field).at(&bits).with("syntax", format!("Bits({sources})"));
-        if field == "OpSelHi" && self.is(Flag::Packed) {
+        let slot = Slot::field(field).at(&bits).with("syntax", format!("Bits({sources})"));
+        if field == "OpSelHi" && self.is(Flag::Packed) && !self.has_operand("scale_src0") {
             self.layout.set_default(&bits, 7);
-            let absent = (0..sources).filter(|source| bits.iter().all(|bit| bit.0 != *source));
-            let ones: u8 = absent.map(|source| 1 << source).sum();
-            slot = slot.with_some("xor", (ones != 0).then_some(ones));
         }
         Some(slot)
     }

@@ -298,6 +298,23 @@ impl<'a> Source<'a> {
         }
     }
 
+    /// LLVM requires zeros in place of an operand that the operation lacks; the hardware does not.
+    fn ignore_unused_operands(&mut self) {
+        let places: &[_] = match self.encoding() {
+            "Ds" => &[(32, 32)],
+            "Vop3" | "Vop3p"
+                if self.record["Size"].int() < 16 && !self.operation.contains("ld_scale") =>
+            {
+                &[(41, 18)]
+            }
+            "Vopd" if !self.is(Flag::Vopd3) => &[(9, 8), (41, 8)],
+            _ => &[],
+        };
+        for (position, width) in places {
+            self.layout.mask &= !(((1 << width) - 1) << position);
+        }
+    }
+
     pub fn into_row(mut self) -> Result<Row> {
         let (mnemonic, spells_suffix, rest) = names::split(self.syntax);
         let mut dwords = self.record["Size"].int() as u8 / 4;
@@ -312,6 +329,7 @@ impl<'a> Source<'a> {
             dwords += extra.div_ceil(4);
         }
         self.add_default_bits();
+        self.ignore_unused_operands();
         let slots = self.slots(rest)?;
         let form = Form {
             encoding: self.encoding(),

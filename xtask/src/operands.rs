@@ -39,7 +39,7 @@ impl Source<'_> {
             "AGPR" | "AReg" => ["AGPR"].into(),
 
             "AV" => ["VGPR", "AGPR"].into(),
-            "SReg" if bits == 96 => ["SGPR"].into(),
+
             "SReg" if bits > 64 => ["SGPR", "NULL"].into(),
             "SReg" => SCALAR.into(),
             "SRegOrLds" => SCALAR.into_iter().chain(["LDS_DIRECT"]).collect(),
@@ -53,7 +53,7 @@ impl Source<'_> {
             ("NULL", name.contains("XNULL")),
         ];
         takes.retain(|kind| !excluded.contains(&(kind, true)));
-        if name.ends_with("Align1") {
+        if name.ends_with("Align1") || bits == 96 && self.operation.contains("_tr6_") {
             takes.insert("UNALIGNED");
         }
         Ok(Class { bits: if bits == 1 { 0 } else { bits }, takes })
@@ -139,9 +139,14 @@ impl Source<'_> {
         if kind.contains("INLINE_") || kind.contains("_IMM_") {
             takes.extend((!kind.contains("NOINLINE")).then_some("INLINE"));
         }
-        if kind.contains("_IMM_") && (!is_long || self.has("VOP3Literal")) && !self.is(Flag::Dpp) {
+        // The mixed-precision instructions get their literals through their modifiers' class.
+        if (kind.contains("_IMM_") || self.operation.contains("_mix") && role != "Vdst")
+            && (!is_long || self.has("VOP3Literal"))
+            && !self.is(Flag::Dpp)
+        {
             takes.insert("LITERAL");
         }
+
         let is_reversed = self.operation.contains("rev_") && self.operation != "v_bfrev_b32";
         if role != "Src0" || is_reversed || !self.half.is_empty() || self.is(Flag::Sdwa) {
             takes.remove("LDS_DIRECT");
@@ -210,7 +215,12 @@ impl Source<'_> {
             false => self.role(plain_name, is_output, is_scalar)?,
         };
         self.restrict(&mut takes, role, record);
-        if takes.is_subset(&["UNALIGNED"].into()) {
+        if is_output || width == 64 && !takes.contains("INLINE") {
+            takes.remove("READ_ONLY");
+        }
+        let lacks_wide_dpp =
+            self.is(Flag::Dpp) && role == "Src0" && width == 64 && !self.has("DPALU_DPP");
+        if lacks_wide_dpp || takes.is_subset(&["UNALIGNED"].into()) {
             return Ok(Slot::impossible());
         }
         if role == "Vaddr" && self.is_image() && !self.has("GFX10Insts") {
@@ -326,7 +336,7 @@ impl Source<'_> {
         let tied_source =
             result.iter().flat_map(|name| self.tied_to(name)).find(|t| t.starts_with("src"));
         let mut hidden = Vec::new();
-        if let Some(tied) = tied_source {
+        if let Some(tied) = tied_source.or((self.operation == "v_pk_fmac_f16").then_some("src2")) {
             let role = match tied {
                 "src0" => "Src0",
                 "src1" => "Src1",

@@ -295,7 +295,10 @@ impl<'a, 's> Reader<'a, 's> {
             }
             _ => {}
         }
-        Ok(self.symbols.lookup(&name))
+        Ok(match self.specifier {
+            Some(Specifier::Indirect(_)) => self.symbols.unfolded(&name),
+            _ => self.symbols.lookup(&name),
+        })
     }
 
     fn nested(&mut self) -> Parsed<Expr> {

@@ -12,7 +12,7 @@ pub fn print(instruction: &Instruction) -> String {
     out.as_str().to_owned()
 }
 
-/// Appends the instruction, with `label` for the destination of a branch.
+/// Appends the instruction, with `label` for the destination of a branch or for the literal.
 ///
 /// Tells whether the text is of the everyday kind that surely assembles to the same operands and
 /// fields. Where it is not, the spelling may have dropped something.
@@ -80,7 +80,16 @@ fn write_single(out: &mut Text, instruction: &Instruction, label: Option<&str>) 
         is_plain &= match slot.kind {
             Kind::Field(_) => write_immediate(out, instruction, slot, label),
             _ if slot.syntax == Syntax::ExportSource => write_export_source(out, instruction, slot),
-            _ => write_operand(out, instruction.operand_in(slot), slot),
+            _ => match (instruction.operand_in(slot), label) {
+                (
+                    Some(Operand { value: Value::Literal(_) | Value::Literal64(_), .. }),
+                    Some(label),
+                ) => {
+                    out.put(label);
+                    true
+                }
+                (operand, _) => write_operand(out, operand, slot),
+            },
         };
     }
     // Without a suffix or operands to tell them apart, the text stands for the shortest form.

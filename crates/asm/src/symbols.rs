@@ -55,8 +55,8 @@ pub enum Unknown {
 #[derive(Clone, Copy)]
 pub struct Resolved {
     pub value: i64,
-    /// The section, if it is an address, which moves with the loaded code.
-    pub section: Option<u32>,
+    /// The place, if it is an address, which moves with the loaded code.
+    pub address: Option<Address>,
 }
 
 #[derive(Default)]
@@ -198,11 +198,11 @@ impl Symbols {
     /// The final value of `expr`, given each section's address.
     pub fn resolve(&mut self, expr: Expr, bases: &[u64]) -> Result<Resolved, Unknown> {
         Ok(match self.reduce(expr, bases, 0)? {
-            Expr::Address(Address { section, offset }) => Resolved {
+            Expr::Address(address @ Address { section, offset }) => Resolved {
                 value: offset.wrapping_add_unsigned(bases[section as usize]),
-                section: Some(section),
+                address: Some(address),
             },
-            Expr::Number(value) => Resolved { value, section: None },
+            Expr::Number(value) => Resolved { value, address: None },
             Expr::Pending(_) => unreachable!("reduced expressions are not pending"),
         })
     }
@@ -238,19 +238,31 @@ impl Symbols {
         }
     }
 
-    /// The undefined symbol that `expr` adds a number to, and that number.
-    pub fn as_import(&mut self, expr: Expr) -> Option<(SymbolId, i64)> {
-        let Expr::Pending(index) = expr else { return None };
-        let (symbol, addend) = match self.nodes[index as usize] {
-            Node::Binary(Operator::Add, Expr::Pending(symbol), Expr::Number(addend)) => {
-                (symbol, addend)
+    /// Parts `symbol + number`, or else gives `expr` and zero.
+    pub fn split_addend(&self, expr: Expr) -> (Expr, i64) {
+        match if let Expr::Pending(index) = expr { Some(self.nodes[index as usize]) } else { None }
+        {
+            Some(Node::Binary(Operator::Add, symbol, Expr::Number(addend))) => (symbol, addend),
+            Some(Node::Binary(Operator::Subtract, symbol, Expr::Number(addend))) => {
+                (symbol, addend.wrapping_neg())
             }
-            _ => (index, 0),
-        };
-        match self.nodes[symbol as usize] {
-            Node::Symbol(id) if self.value(id).is_none() => Some((id, addend)),
+            _ => (expr, 0),
+        }
+    }
+
+    /// The symbol that `expr` is, if it has no definition.
+    pub fn as_import(&self, expr: Expr) -> Option<SymbolId> {
+        let Expr::Pending(index) = expr else { return None };
+        match self.nodes[index as usize] {
+            Node::Symbol(id) if self.value(id).is_none() => Some(id),
             _ => None,
         }
+    }
+
+    /// A use of `name` that stays apart from any number that is added to it.
+    pub fn unfolded(&mut self, name: &str) -> Expr {
+        let id = self.id(name);
+        self.pending(Node::Symbol(id))
     }
 
     pub fn explain(&self, unknown: Unknown) -> String {

@@ -80,7 +80,9 @@ impl Register {
             }
             RegisterFile::Agpr => first + count <= 256 && target.has(Feature::Accumulators),
             RegisterFile::Sgpr => first + count <= target.addressable_sgprs() && is_aligned(),
-            RegisterFile::Ttmp => first + count <= TTMP_COUNT && is_aligned(),
+            RegisterFile::Ttmp => {
+                first + count <= TTMP_COUNT && count.is_power_of_two() && is_aligned()
+            }
             RegisterFile::Special(special) => {
                 place(special, target).is_some_and(|(_, codes)| match special {
                     Special::Null => true,

@@ -132,6 +132,9 @@ impl Instruction {
     ) -> Result<u32, EncodeError> {
         let is_high = half == Some(Half::High);
         match slot.codec {
+            _ if half.is_some() && !(code::FIRST_VGPR..2 * code::FIRST_VGPR).contains(&code) => {
+                Err(EncodeError::Half)
+            }
             Codec::Half if half.is_none() || slot.half.set(&mut self.words, is_high) => Ok(code),
             Codec::Low128 if code < code::FIRST_VGPR => Ok(code),
             Codec::Low128 if code & 0x80 != 0 => Err(EncodeError::Register),

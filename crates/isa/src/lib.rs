@@ -4,12 +4,14 @@
 //! them. A row lists [`Slot`]s, which say where each operand and field lies, what it may hold and
 //! how it is written. Decoding, encoding, printing, parsing and [`Effects`] all read those slots.
 
+mod builder;
 mod code;
 mod decode;
 mod effects;
 mod encode;
 mod field;
 mod instruction;
+mod occupancy;
 mod operand;
 mod rules;
 mod slot;
@@ -17,11 +19,13 @@ mod table;
 mod target;
 mod width;
 
+pub use builder::{BuildError, Builder};
 pub use decode::{DecodeError, decode};
 pub use effects::Effects;
 pub use encode::{EncodeError, SourceModifiers};
 pub use field::{Encoding, Field};
 pub use instruction::{Instruction, MAX_INSTRUCTION_SIZE};
+pub use occupancy::{Limit, Occupancy, Resources};
 pub use operand::{
     Access, Half, InlineFloat, Operand, OperandType, Register, RegisterFile, Role, Special, Value,
 };

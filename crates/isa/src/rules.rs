@@ -5,8 +5,8 @@ use arrayvec::ArrayVec;
 use crate::slot::{Kind, Syntax, Takes};
 use crate::table::{Implicit, Traits};
 use crate::{
-    Encoding, Feature, Field, Generation, Instruction, Operand, Register, RegisterFile, Role,
-    Special, Value, Variant,
+    Encoding, Feature, Field, Generation, Instruction, Operand, OperandType, Register,
+    RegisterFile, Role, Special, Value, Variant,
 };
 
 /// A rule that an instruction breaks although it can be encoded.
@@ -34,16 +34,21 @@ fn overlap(a: Register, b: Register) -> bool {
 /// The distinct scalar values that a vector instruction reads.
 #[derive(Default)]
 struct ConstantBus {
-    values: ArrayVec<Value, 8>,
+    /// A literal that is read at two widths counts twice.
+    values: ArrayVec<(Value, u8), 8>,
     last: Option<Role>,
 }
 
 impl ConstantBus {
     #[inline]
-    fn add(&mut self, value: Value) {
-        if !self.values.contains(&value) {
-            self.values.push(value);
+    fn add(&mut self, value: Value, dwords: u8) {
+        if !self.values.contains(&(value, dwords)) {
+            self.values.push((value, dwords));
         }
+    }
+
+    fn add_implicit(&mut self, special: Special, dwords: u8) {
+        self.add(Value::Register(Register::special(special, dwords)), dwords);
     }
 }
 
@@ -93,7 +98,19 @@ impl Instruction {
                             .needs()
                             .intersects(Takes::INLINE | Takes::NULL | Takes::LDS_DIRECT) =>
                 {
-                    bus.add(value);
+                    if slot.ty == OperandType::Mask && slot.syntax != Syntax::Operand {
+                        bus.add_implicit(Special::Vcc, 2);
+                    } else if let Value::Register(Register {
+                        file: RegisterFile::Special(special),
+                        ..
+                    }) = value
+                        && value.needs() == Takes::READ_ONLY
+                        && special != Special::FlatScratchBase
+                    {
+                        bus.add_implicit(special, 1);
+                    } else {
+                        bus.add(value, dwords);
+                    }
                     bus.last = Some(role);
                 }
                 _ => {}
@@ -107,9 +124,9 @@ impl Instruction {
         let Some(last) = bus.last else { return Ok(()) };
         let reads = self.template.form().reads;
         if reads.contains(Implicit::VCC) {
-            bus.add(Value::Register(Register::special(Special::Vcc, self.wave_size.mask_dwords())));
+            bus.add_implicit(Special::Vcc, 2);
         } else if reads.contains(Implicit::M0) {
-            bus.add(Value::Register(Register::special(Special::M0, 1)));
+            bus.add_implicit(Special::M0, 1);
         }
         if bus.values.len() < 2 {
             return Ok(());

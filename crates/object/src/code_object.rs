@@ -10,7 +10,7 @@ use crate::{Error, KernelDescriptor, Result, Symbol, TargetId};
 
 pub(crate) type Header = FileHeader64<LE>;
 
-const NT_AMDGPU_METADATA: u32 = 32;
+pub(crate) const NT_AMDGPU_METADATA: u32 = 32;
 
 /// The code object version that an ELF header declares.
 pub(crate) fn version(header: &Header) -> u8 {
@@ -60,6 +60,14 @@ pub struct Section<'a> {
     pub bytes: &'a [u8],
     /// Whether it holds instructions.
     pub executable: bool,
+    /// Whether loaded code may change it.
+    pub writable: bool,
+    /// Whether it holds the program's own code or data, as opposed to tables and debug information.
+    pub is_content: bool,
+    /// Its size when loaded, which for zeroed data exceeds `bytes`.
+    pub size: u64,
+    /// What its address must be a multiple of.
+    pub alignment: u64,
 }
 
 impl<'a> CodeObject<'a> {
@@ -117,6 +125,12 @@ impl<'a> CodeObject<'a> {
             address: section.sh_addr(LE),
             bytes: section.data(LE, self.bytes)?,
             executable: section.sh_flags(LE).contains(elf::SHF_EXECINSTR),
+            writable: section.sh_flags(LE).contains(elf::SHF_WRITE),
+            is_content: section.sh_flags(LE).contains(elf::SHF_ALLOC)
+                && [elf::SHT_PROGBITS, elf::SHT_NOBITS, elf::SHT_INIT_ARRAY, elf::SHT_FINI_ARRAY]
+                    .contains(&section.sh_type(LE)),
+            size: section.sh_size(LE),
+            alignment: section.sh_addralign(LE).max(1),
         })
     }
 

@@ -10,9 +10,11 @@ pub mod descriptor;
 mod error;
 mod loaded;
 pub mod metadata;
+pub mod relocation;
 mod segments;
 mod symbol;
 mod target_id;
+pub mod write;
 
 pub use bundle::targets_in_bundle;
 pub use code_object::{CodeObject, Kernel, Section};
@@ -21,7 +23,7 @@ pub use descriptor::KernelDescriptor;
 pub use error::{Error, Result};
 pub use loaded::LoadedImage;
 pub use segments::{Patch, Segment};
-pub use symbol::{Symbol, SymbolKind, demangle};
+pub use symbol::{Linkage, Symbol, SymbolKind, demangle};
 pub use target_id::TargetId;
 
 /// The most bytes that one code object may have, unpacked or loaded.

@@ -28,6 +28,19 @@ pub struct Symbol {
     pub kind: SymbolKind,
     /// The index of its section.
     pub section: usize,
+    /// Who else can refer to it.
+    pub linkage: Linkage,
+}
+
+/// Who can refer to a symbol. By default nobody outside its code object can.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Linkage {
+    /// Loaders and other code objects see it.
+    pub is_global: bool,
+    /// It may be overridden, or left undefined.
+    pub is_weak: bool,
+    /// References from within its code object always mean this definition.
+    pub is_protected: bool,
 }
 
 impl Symbol {
@@ -44,6 +57,11 @@ impl Symbol {
             size: symbol.st_size(LE),
             kind,
             section: usize::from(symbol.st_shndx(LE).0),
+            linkage: Linkage {
+                is_global: !symbol.is_local(),
+                is_weak: symbol.is_weak(),
+                is_protected: symbol.st_visibility() == elf::STV_PROTECTED,
+            },
         })
     }
 

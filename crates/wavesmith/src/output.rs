@@ -97,3 +97,16 @@ impl Write for OutputFile {
         self.open()?.flush()
     }
 }
+
+/// Writes to standard output. A reader that stops early, as `head` does, is no error.
+pub fn to_stdout(write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    let is_closed = |error: &anyhow::Error| {
+        let wrapped = match error.downcast_ref() {
+            Some(wavesmith_object::Error::Io(error)) => Some(error),
+            _ => error.downcast_ref::<io::Error>(),
+        };
+        wrapped.is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+    };
+    let mut out = io::stdout().lock();
+    write(&mut out).and_then(|()| Ok(out.flush()?)).or_else(|error| if is_closed(&error) { Ok(()) } else { Err(error) })
+}

@@ -57,12 +57,13 @@ impl Arguments {
         self.positional.clear();
         self.modifiers.clear();
         self.fields = 0;
+        let mut follows_comma = true;
         while !reader.is_done() && reader.peek() != b':' {
             match mnemonic.special_syntax(self.positional.len()) {
                 Some(syntax) => self.push(special(reader, syntax, target)?)?,
-                None => self.read_one(reader, mnemonic.encoding, target)?,
+                None => self.read_one(reader, mnemonic.encoding, follows_comma, target)?,
             }
-            reader.eat(b',');
+            follows_comma = reader.eat(b',');
         }
         self.end = reader.at;
         if mnemonic.encoding == Encoding::Mtbuf { self.join_format(target) } else { Ok(()) }
@@ -74,7 +75,13 @@ impl Arguments {
     }
 
     #[inline]
-    fn read_one(&mut self, reader: &mut Reader, encoding: Encoding, target: Target) -> Parsed<()> {
+    fn read_one(
+        &mut self,
+        reader: &mut Reader,
+        encoding: Encoding,
+        follows_comma: bool,
+        target: Target,
+    ) -> Parsed<()> {
         let at = reader.at;
         let is_a16 = encoding == Encoding::Image
             && self.positional.len() > 2
@@ -106,9 +113,9 @@ impl Arguments {
                 return self.push(Argument::plain(Term::Off, at));
             }
             // `scc` is both a register and a cache policy, and `neg` starts two kinds of modifier.
-            let is_alu = (encoding as u8) < Encoding::Ds as u8;
+
             let found = modifier::find(name).filter(|(spelling, _)| match spelling.style {
-                Style::Flag => name != "scc" || !is_alu && !self.positional.is_empty(),
+                Style::Flag => name != "scc" || !follows_comma,
                 _ => {
                     after.peek() == b':' && after.byte(1) != b':'
                         || spelling.field == Field::DppCtrl

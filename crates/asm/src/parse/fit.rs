@@ -1,8 +1,8 @@
 //! Tries the arguments of a statement on one form.
 
 use wavesmith_isa::{
-    EncodeError, Encoding, Field, Generation, Instruction, Kind, Register, Role, Slot, Syntax,
-    Takes, Target, Value, Violation, WaveSize,
+    EncodeError, Encoding, Feature, Field, Generation, Instruction, Kind, Register, RegisterFile,
+    Role, Slot, Syntax, Takes, Target, Value, Violation, WaveSize,
 };
 
 use super::arguments::{Argument, Arguments, Term};
@@ -139,7 +139,9 @@ impl Candidate {
     fn field_value(modifier: &Modifier, slot: &Slot) -> i64 {
         let sources = |count: u8| modifier.value & ((1 << count) - 1);
         match slot.syntax {
-            Syntax::Bits(count) if modifier.spelling.field == Field::OpSelHi => sources(count),
+            Syntax::Bits(_) if modifier.spelling.field == Field::OpSelHi => {
+                sources(slot.bit_count() as u8)
+            }
             Syntax::BitsAndResult(count) => sources(count) | modifier.value >> count << 3,
             _ => modifier.value,
         }
@@ -373,6 +375,13 @@ fn image_register(
     let is_gfx10 = instruction.target().generation() == Generation::Gfx10;
     if is_listed != wants_list || is_listed && is_gfx10 && register.dwords > 1 {
         return Err(Reason::Said("the number of addresses does not match dim and a16"));
+    }
+    if register.file == RegisterFile::Vgpr
+        && register.dwords > 1
+        && register.index % 2 == 1
+        && instruction.target().has(Feature::AlignedVgprs)
+    {
+        return Err(Reason::Said("vector register tuples must start at an even register"));
     }
     // Tuples of five to seven registers came later than the instructions that use them.
     let dwords = instruction.dwords_in(slot);

@@ -7,14 +7,15 @@ mod catalogue;
 mod fit;
 
 use rustc_hash::FxHashMap;
-use wavesmith_isa::{Encoding, Instruction, Target, Traits, WaveSize};
+use wavesmith_isa::{Encoding, Instruction, OperandType, Takes, Target, Traits, Value, WaveSize};
 
-use self::arguments::Arguments;
+use self::arguments::{Argument, Arguments, Term};
 use self::catalogue::Mnemonic;
 use self::fit::{Misfit, Reason};
 use crate::cursor::{Cursor, Parsed, fault};
 use crate::expression::{Reader, Specifier};
 use crate::symbols::{Expr, Symbols};
+use crate::syntax::constant::Number;
 
 /// The part of an instruction that waits for a value.
 #[derive(Clone, Copy, Debug)]
@@ -83,6 +84,12 @@ impl Parser {
         parsed.map_err(|fault| ParseError { column: fault.at + 1, message: fault.message })
     }
 
+    /// Whether `text` gives exactly the bits of `instruction`.
+    pub(crate) fn assembles_to(&mut self, text: &str, instruction: &Instruction) -> bool {
+        self.parse(text, instruction.wave_size())
+            .is_ok_and(|parsed| parsed.words() == instruction.words())
+    }
+
     /// Parses what follows the mnemonic `name`, for the first of `wave_sizes` that it suits.
     #[inline]
     pub(crate) fn statement(
@@ -95,9 +102,10 @@ impl Parser {
         let first = self.read_half(reader, 0, name, at)?;
         let mut second = None;
         if self.mnemonics[first].encoding == Encoding::Vopd {
-            if !(reader.eat(b':') && reader.eat(b':')) {
+            if !reader.rest().starts_with("::") {
                 return reader.fail("expected `::` and the second half of the pair");
             }
+            reader.advance(2);
             let (at, name) = (reader.at, reader.name().unwrap_or_default());
             second = Some(self.read_half(reader, 1, name, at)?);
         }
@@ -125,6 +133,33 @@ impl Parser {
             Some(misfit) => fault(misfit.at.max(at), misfit.message()),
             None => fault(at, "these two operations cannot be paired in this order"),
         }
+    }
+
+    /// Where the statement just read has a double that lost its low half to a 32-bit literal.
+    #[inline]
+    pub(crate) fn truncated_double(&self, instruction: &Instruction) -> Option<usize> {
+        if instruction.size() != instruction.template().size() + 4 {
+            return None;
+        }
+        let is_long = |argument: &&Argument| matches!(argument.term, Term::Number(Number::Float(float)) if float.to_bits() as u32 != 0);
+        let argument = self.arguments[0].positional.iter().find(is_long)?;
+        instruction
+            .operands()
+            .any(|operand| {
+                operand.ty == OperandType::F64 && matches!(operand.value, Value::Literal(_))
+            })
+            .then_some(argument.at)
+    }
+
+    /// Whether the statement just read spelled a lane mask in a way that tells the wave size.
+    pub(crate) fn named_a_mask(&self, instruction: &Instruction) -> bool {
+        let slots = instruction.template().slots().filter(|slot| slot.syntax.is_positional());
+        let arguments = &self.arguments[0].positional;
+        let tells = |argument: &Argument| matches!(argument.term, Term::Register(register) if !Value::Register(register).needs().intersects(Takes::NULL | Takes::READ_ONLY));
+        slots.clone().count() == arguments.len()
+            && slots
+                .zip(arguments)
+                .any(|(slot, argument)| slot.ty == OperandType::Mask && tells(argument))
     }
 
     #[inline]

@@ -2,7 +2,8 @@
 
 use half::{bf16, f16};
 use wavesmith_isa::{
-    Generation, InlineFloat, Instruction, OperandType, Slot, SourceModifiers, Syntax, Takes, Value,
+    Encoding, Generation, InlineFloat, Instruction, OperandType, Slot, SourceModifiers, Syntax,
+    Takes, Value,
 };
 
 use crate::text::Text;
@@ -115,7 +116,13 @@ pub fn encode(
         return Err("the number has more bits than the operand");
     }
     let mut number = number;
-    if (modifiers.neg || modifiers.abs) && !slot.has_neg() && slot.takes.contains(Takes::LITERAL) {
+    // The long form of a pair has bits for them.
+    let has_long_form = has_long_literals && instruction.encoding() == Encoding::Vopd;
+    if (modifiers.neg || modifiers.abs)
+        && !slot.has_neg()
+        && slot.takes.contains(Takes::LITERAL)
+        && !has_long_form
+    {
         number = fold(number, modifiers, ty)?;
         modifiers = SourceModifiers { neg: false, abs: false, ..modifiers };
     }
@@ -166,7 +173,10 @@ pub fn encode(
             }
             match as_inline(bits) {
                 Some(constant) => constant,
-                None if must_be_long && forced == Some(Forced::Literal) => {
+                None if must_be_long
+                    && forced == Some(Forced::Literal)
+                    && slot.syntax != Syntax::Constant =>
+                {
                     Value::Literal64(bits >> 32)
                 }
                 None if must_be_long || can_be_long && bits as u32 != 0 => Value::Literal64(bits),
@@ -177,7 +187,7 @@ pub fn encode(
                     return Err("the number does not fit in a 32-bit literal");
                 }
                 // As in LLVM, a double loses its low half.
-                None => Value::Literal((bits >> 32) as u32),
+                None => as_inline(bits >> 32 << 32).unwrap_or(Value::Literal((bits >> 32) as u32)),
             }
         }
         (OperandType::F16 | OperandType::Bf16, _) if slot.syntax != Syntax::Constant => {
@@ -246,9 +256,9 @@ pub fn print(out: &mut Text, value: Value, slot: &Slot) -> bool {
         out.hex(bits);
     } else if is_forced(value, ty) && (is_long || slot.takes.contains(Takes::INLINE)) {
         out.put(if is_long { "lit64(" } else { "lit(" }).hex(bits).put(")");
-    } else if width(ty) == 64
-        && !is_mandatory
+    } else if !is_mandatory
         && let Some(constant) = inline(bits, ty)
+            .filter(|constant| width(ty) == 64 || matches!(constant, Value::Integer(_)))
     {
         print_inline(out, constant, ty);
     } else {

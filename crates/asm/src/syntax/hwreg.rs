@@ -81,7 +81,7 @@ pub fn parse(reader: &mut Reader, target: Target) -> Parsed<u32> {
         }
         reader.expect(b')')?;
     } else if reader.eat(b'{') {
-        loop {
+        while parts != [None; 3] || !reader.eat(b'}') {
             let at = reader.at;
             let Some(index) = reader.eat_one_of("", &PARTS).filter(|&index| parts[index].is_none())
             else {
@@ -90,7 +90,8 @@ pub fn parse(reader: &mut Reader, target: Target) -> Parsed<u32> {
             reader.expect(b':')?;
             parts[index] = part(reader, index)?;
             if !reader.eat(b',') {
-                break reader.expect(b'}')?;
+                reader.expect(b'}')?;
+                break;
             }
         }
     } else {

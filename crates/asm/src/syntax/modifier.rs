@@ -16,8 +16,8 @@ pub enum Style {
     Flag,
     Decimal,
     Hex,
-    /// One of these words after a prefix, or if `true` also its index.
-    Word(&'static str, &'static [&'static str], bool),
+    /// One of these words after a prefix, or its index.
+    Word(&'static str, &'static [&'static str]),
     /// `[0,1,0]`
     Bits,
     /// The field has a syntax of its own.
@@ -34,10 +34,10 @@ pub struct Spelling {
 }
 
 const PARTS: Style =
-    Style::Word("", &["BYTE_0", "BYTE_1", "BYTE_2", "BYTE_3", "WORD_0", "WORD_1", "DWORD"], false);
-const FORMATS: Style = Style::Word("MATRIX_FMT_", &["FP8", "BF8", "FP6", "BF6", "FP4"], true);
-const SCALES: Style = Style::Word("MATRIX_SCALE_", &["ROW0", "ROW1"], true);
-const SCALE_FORMATS: Style = Style::Word("MATRIX_SCALE_FMT_", &["E8", "E5M3", "E4M3"], true);
+    Style::Word("", &["BYTE_0", "BYTE_1", "BYTE_2", "BYTE_3", "WORD_0", "WORD_1", "DWORD"]);
+const FORMATS: Style = Style::Word("MATRIX_FMT_", &["FP8", "BF8", "FP6", "BF6", "FP4"]);
+const SCALES: Style = Style::Word("MATRIX_SCALE_", &["ROW0", "ROW1"]);
+const SCALE_FORMATS: Style = Style::Word("MATRIX_SCALE_FMT_", &["E8", "E5M3", "E4M3"]);
 const DIMENSIONS: [&str; 8] =
     ["1D", "2D", "3D", "CUBE", "1D_ARRAY", "2D_ARRAY", "2D_MSAA", "2D_MSAA_ARRAY"];
 
@@ -70,7 +70,7 @@ static SPELLINGS: &[Spelling] = spellings! {
     "scc" Scc Flag,
     "sc1" Scc Flag,
     "th" Th Special,
-    "scope" Scope Word("SCOPE_", &["CU", "SE", "DEV", "SYS"], true),
+    "scope" Scope Word("SCOPE_", &["CU", "SE", "DEV", "SYS"]),
     "nv" Nv Flag,
     "scale_offset" ScaleOffset Flag,
     "clamp" Clamp Flag,
@@ -90,7 +90,7 @@ static SPELLINGS: &[Spelling] = spellings! {
     "fi" Fi Decimal,
     "dpp8" Dpp8 Special,
     "dst_sel" DstSel PARTS,
-    "dst_unused" DstUnused Word("UNUSED_", &["PAD", "SEXT", "PRESERVE"], false),
+    "dst_unused" DstUnused Word("UNUSED_", &["PAD", "SEXT", "PRESERVE"]),
     "src0_sel" Src0Sel PARTS,
     "src1_sel" Src1Sel PARTS,
     "cbsz" Cbsz Decimal,
@@ -107,7 +107,7 @@ static SPELLINGS: &[Spelling] = spellings! {
     "matrix_a_reuse" MatrixAReuse Flag,
     "matrix_b_reuse" MatrixBReuse Flag,
     "dmask" Dmask Hex,
-    "dim" Dim Word("SQ_RSRC_IMG_", &DIMENSIONS, false),
+    "dim" Dim Word("SQ_RSRC_IMG_", &DIMENSIONS),
     "unorm" Unorm Flag,
     "da" Da Flag,
     "r128" R128 Flag,
@@ -178,6 +178,7 @@ pub fn is_always_shown(field: Field, slot: &Slot, encoding: Encoding) -> bool {
                 | WaitVdst
                 | WaitVsrc
         )
+        || field == OpSelHi && slot.syntax != Syntax::Bits(slot.bit_count() as u8)
         || field == Offset && encoding == Encoding::Smem
 }
 
@@ -220,7 +221,7 @@ pub fn print(
         (_, _, Field::Format) => buffer_format::print(out, bits as usize, target),
         (_, _, Field::Dpp8) => _ = out.packed_list(bits, 3, 8),
         (_, Style::Hex, _) => _ = out.hex(bits),
-        (_, Style::Word(prefix, words, _), _) => match words.get(bits as usize) {
+        (_, Style::Word(prefix, words), _) => match words.get(bits as usize) {
             Some(word) => _ = out.put(prefix).put(word),
             None => {
                 out.decimal(value);
@@ -300,9 +301,12 @@ pub fn parse(
             reader.number_in(0..=1)? | i64::from(target.generation() < Generation::Gfx11)
         }
         (_, Field::Dim) if let Some(index) = reader.eat_one_of("", &DIMENSIONS) => index as i64,
-        (Style::Word(prefix, words, takes_index), _) => match reader.eat_one_of(prefix, words) {
+        (Style::Word(prefix, words), _) => match reader.eat_one_of(prefix, words) {
             Some(index) => index as i64,
-            None if takes_index && reader.peek().is_ascii_digit() => {
+            None if spelling.field != Field::Dim
+                && (!reader.peek().is_ascii_alphabetic()
+                    || reader.symbols.is_defined(reader.word())) =>
+            {
                 reader.number_in(0..=words.len() as i64 - 1)?
             }
             None => {

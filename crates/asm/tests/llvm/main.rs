@@ -1,0 +1,13 @@
+//! Holds the assembler and the disassembler against LLVM 22.
+
+mod corpus;
+mod oracle;
+mod random;
+
+use wavesmith_isa::Target;
+
+/// One target of each instruction set that we promise.
+fn targets() -> impl Iterator<Item = Target> {
+    let names = "gfx908 gfx90a gfx942 gfx950 gfx1010 gfx1030 gfx1100 gfx1151 gfx1201 gfx1250";
+    names.split(' ').map(|name| name.parse().unwrap())
+}
