@@ -156,7 +156,15 @@ impl Source<'_> {
         Some(slot.into_iter().collect())
     }
 
-    pub fn hidden_fields(&self) -> Option<Slot> {
+    pub fn hidden_fields(&self, slots: &[Slot]) -> Option<Slot> {
+        // A scalar source has a half too, although no syntax shows it.
+        if slots.iter().any(|slot| !slot.get("half").is_empty())
+            && slots.iter().all(|slot| slot.name != "OpSel")
+        {
+            let mut bits = self.source_bits(2, 3);
+            bits.extend(self.layout.position("src0_modifiers", 3).map(|position| (3, position)));
+            return Some(Slot::field("OpSel").with("syntax", "Hidden").at(&bits));
+        }
         let enable = Slot::field("ExportEnable").with("syntax", "Hidden");
         self.is(Flag::Export).then(|| enable.at(&self.layout.variable("en")))
     }

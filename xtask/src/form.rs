@@ -213,7 +213,7 @@ impl<'a> Source<'a> {
             slots.insert(after(&slots, "Src1").context("no src1")?, vcc("Src2"));
         }
         slots.extend(self.hidden_operands(&slots));
-        slots.extend(self.hidden_fields());
+        slots.extend(self.hidden_fields(&slots));
         Ok(slots)
     }
 
@@ -302,11 +302,7 @@ impl<'a> Source<'a> {
     fn ignore_unused_operands(&mut self) {
         let places: &[_] = match self.encoding() {
             "Ds" => &[(32, 32)],
-            "Vop3" | "Vop3p"
-                if self.record["Size"].int() < 16 && !self.operation.contains("ld_scale") =>
-            {
-                &[(41, 18)]
-            }
+            "Vop3" | "Vop3p" => &[(41, 18)],
             "Vopd" if !self.is(Flag::Vopd3) => &[(9, 8), (41, 8)],
             _ => &[],
         };

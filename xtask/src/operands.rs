@@ -215,7 +215,7 @@ impl Source<'_> {
             false => self.role(plain_name, is_output, is_scalar)?,
         };
         self.restrict(&mut takes, role, record);
-        if is_output || width == 64 && !takes.contains("INLINE") {
+        if is_output || (width == 64 || self.is(Flag::Sop1)) && !takes.contains("INLINE") {
             takes.remove("READ_ONLY");
         }
         let lacks_wide_dpp =

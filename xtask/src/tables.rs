@@ -276,7 +276,24 @@ fn resolve_overlaps(rows: Vec<Row>) -> BTreeSet<Row> {
         traits.insert("ASSEMBLE_ONLY");
         *first != row.mnemonic
     });
+    mark_ambiguous(&mut merged);
     merged.into_iter().collect()
+}
+
+/// Marks the longer forms that LLVM prints with nothing to tell them from the basic one.
+fn mark_ambiguous(rows: &mut [Row]) {
+    let basic: BTreeSet<_> = rows
+        .iter()
+        .filter(|row| row.form.variant == "E32")
+        .map(|row| row.mnemonic.clone())
+        .collect();
+    for Row { mnemonic, form, .. } in rows {
+        let is_told_apart = form.traits.contains("SHOWS_SUFFIX")
+            || form.slots.iter().any(|slot| slot.get("syntax") == "Required");
+        if form.variant != "E32" && !is_told_apart && basic.contains(mnemonic) {
+            form.traits.insert("AMBIGUOUS");
+        }
+    }
 }
 
 /// The other names that LLVM accepts for the mnemonics of `rows`.
@@ -300,7 +317,8 @@ fn aliases(
     renames
         .chain(rewrites)
         .map(|(from, to)| (names::split(from).0, names::split(to).0))
-        .filter(|(from, to)| mnemonics.contains(to) && !mnemonics.contains(from))
+        .filter_map(|(from, to)| Some((from, *mnemonics.get(&*to.to_lowercase())?)))
+        .filter(|(from, _)| from.starts_with(char::is_lowercase) && !mnemonics.contains(from))
         // The names of pseudo-instructions leak into LLVM's aliases.
         .filter(|(from, _)| names::operation("", from) == *from)
         .map(|(from, to)| (from.to_owned(), to.to_owned()))

@@ -31,6 +31,7 @@ pub enum Operator {
     ShiftLeft,
     ShiftRight,
     Max,
+    Min,
     AlignTo,
 }
 
@@ -91,6 +92,7 @@ impl Operator {
             ShiftLeft => a.unbounded_shl(shift),
             ShiftRight => (a as u64).unbounded_shr(shift) as i64,
             Max => a.max(b),
+            Min => a.min(b),
             AlignTo => (a as u64).div_ceil(b as u64).wrapping_mul(b as u64) as i64,
         })
     }
@@ -366,6 +368,16 @@ impl<'a, 's> Reader<'a, 's> {
                 rest.iter().try_fold(*first, |left, &right| self.combine(operator, left, right))
             }
             ("alignto", &[value, unit], _) => self.combine(AlignTo, value, unit),
+            // The cache lines of so many bytes, as far as the descriptor can count.
+            ("instprefsize", &[bytes], Some(target)) => {
+                let aligned = self.combine(AlignTo, bytes, Expr::Number(128))?;
+                let lines = self.combine(Divide, aligned, Expr::Number(128))?;
+                self.combine(
+                    Min,
+                    lines,
+                    Expr::Number(if target.generation() == Generation::Gfx11 { 63 } else { 255 }),
+                )
+            }
             ("totalnumvgprs", &[agprs, vgprs], Some(target)) => {
                 let separate = self.combine(Max, agprs, vgprs)?;
                 let aligned = self.combine(AlignTo, vgprs, Expr::Number(4))?;

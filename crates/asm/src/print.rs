@@ -1,6 +1,8 @@
 //! Instructions as text, in LLVM's spelling.
 
-use wavesmith_isa::{Encoding, Field, Instruction, Kind, Operand, Slot, Syntax, Traits, Value};
+use wavesmith_isa::{
+    Encoding, Field, Instruction, Kind, Operand, Slot, Syntax, Traits, Value, Variant,
+};
 
 use crate::syntax::{constant, counters, graphics, hwreg, message, modifier, register, version};
 use crate::text::Text;
@@ -36,7 +38,9 @@ fn write_single(out: &mut Text, instruction: &Instruction, label: Option<&str>) 
     if template.is(Traits::SHOWS_SUFFIX) {
         out.put(template.variant().suffix());
     }
-    let mut is_plain = !template.is(Traits::DECODE_ONLY)
+    // An SDWA compare has several ways to say VCC.
+    let mut is_plain = !template.is(Traits::DECODE_ONLY | Traits::AMBIGUOUS)
+        && (encoding, template.variant()) != (Encoding::Vopc, Variant::Sdwa)
         && !matches!(
             encoding,
             Encoding::Image | Encoding::Export | Encoding::Interp | Encoding::LdsDirect
@@ -45,11 +49,11 @@ fn write_single(out: &mut Text, instruction: &Instruction, label: Option<&str>) 
     let mut is_in_list = false;
     for slot in template.slots() {
         if !slot.syntax.is_positional() {
-            if let Kind::Field(field) = slot.kind
-                && slot.syntax != Syntax::Hidden
-            {
+            if let Kind::Field(field) = slot.kind {
                 let value = instruction.field_in(slot);
-                if value != template.default(slot)
+                if slot.syntax == Syntax::Hidden {
+                    is_plain &= value == 0;
+                } else if value != template.default(slot)
                     || modifier::is_always_shown(field, slot, encoding)
                 {
                     is_plain &= modifier::print(out.put(" "), field, value, slot, instruction);
@@ -92,8 +96,7 @@ fn write_single(out: &mut Text, instruction: &Instruction, label: Option<&str>) 
             },
         };
     }
-    // Without a suffix or operands to tell them apart, the text stands for the shortest form.
-    is_plain && (!is_first || template.size() == 4)
+    is_plain
 }
 
 fn listed_addresses(instruction: &Instruction) -> usize {
@@ -119,7 +122,7 @@ fn write_operand(out: &mut Text, operand: Option<Operand>, slot: &Slot) -> bool 
     if !(neg | abs | sext) {
         return write_value(out);
     }
-    let is_number = !matches!(value, Value::Register(_)) && !constant::is_forced(value, slot.ty);
+    let is_number = !matches!(value, Value::Register(_)) && !constant::is_forced(value, slot);
     let (before, after) = match (neg, abs) {
         // `-1` would be another constant.
         (true, false) if is_number => ("neg(", ")"),

@@ -70,6 +70,8 @@ bitflags::bitflags! {
         const G16 = 1 << 15;
         /// The image address has a level of detail, a clamp or a mip level.
         const LOD = 1 << 16;
+        /// As LLVM prints it, it may read as a shorter form.
+        const AMBIGUOUS = 1 << 17;
     }
 }
 

@@ -7,7 +7,9 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail};
 use wavesmith_asm::Options;
 use wavesmith_isa::Target;
-use wavesmith_object::{Entry, Error, MAX_OBJECT_BYTES, code_objects, demangle, map_file, targets_in};
+use wavesmith_object::{
+    Entry, Error, MAX_OBJECT_BYTES, code_objects, demangle, map_file, targets_in,
+};
 
 /// The bytes of a file, a pipe or standard input.
 pub struct Contents(Box<dyn Deref<Target = [u8]>>);
@@ -30,7 +32,9 @@ impl Contents {
                 _ => Box::new(std::fs::File::open(path)?),
             };
             let mut bytes = Vec::new();
-            if stream.take(MAX_OBJECT_BYTES / 4 + 1).read_to_end(&mut bytes)? as u64 > MAX_OBJECT_BYTES / 4 {
+            if stream.take(MAX_OBJECT_BYTES / 4 + 1).read_to_end(&mut bytes)? as u64
+                > MAX_OBJECT_BYTES / 4
+            {
                 bail!("a stream may have at most {} MiB", MAX_OBJECT_BYTES >> 22);
             }
             Ok(Self(Box::new(bytes)))
@@ -41,7 +45,9 @@ impl Contents {
     /// Reads a file that holds GPU code. One that is named like assembly is assembled.
     pub fn read_code(path: &Path, gpu: Option<Target>) -> Result<Self> {
         let contents = Self::read(path)?;
-        let is_assembly = path.extension().is_some_and(|extension| ["s", "asm", "amdgcn"].iter().any(|known| extension.eq_ignore_ascii_case(known)));
+        let is_assembly = path.extension().is_some_and(|extension| {
+            ["s", "asm", "amdgcn"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+        });
         if !is_assembly {
             return Ok(contents);
         }
@@ -51,7 +57,9 @@ impl Contents {
 
     /// The code objects that run on `gpu`, or else all that we can read. There is at least one.
     pub fn objects(&self, gpu: Option<Target>) -> Result<Vec<Entry<'_>>> {
-        let objects = code_objects(self, |id| id.target().is_some_and(|code| gpu.is_none_or(|gpu| gpu.runs(code))));
+        let objects = code_objects(self, |id| {
+            id.target().is_some_and(|code| gpu.is_none_or(|gpu| gpu.runs(code)))
+        });
         let objects = objects.map_err(|error| match error {
             Error::Unrecognised => anyhow!("{error} (a file of assembly must be named *.s)"),
             _ => error.into(),
@@ -72,16 +80,27 @@ impl Contents {
 pub fn assemble(source: &[u8], options: &Options) -> Result<Vec<u8>> {
     let text = str::from_utf8(source).map_or_else(|_| String::from_utf8_lossy(source), Into::into);
     let outcome = wavesmith_asm::assemble(&text, options);
-    let messages = outcome.as_ref().map_or_else(|errors| &errors.0, |assembled| &assembled.warnings);
+    let messages =
+        outcome.as_ref().map_or_else(|errors| &errors.0, |assembled| &assembled.warnings);
     eprint!("{}", messages.iter().map(|message| format!("{message}\n")).collect::<String>());
     let errors = messages.iter().filter(|message| message.is_error).count();
-    let summary = || anyhow!("{} has {errors} error{}", options.path.display(), if errors == 1 { "" } else { "s" });
+    let summary = || {
+        anyhow!(
+            "{} has {errors} error{}",
+            options.path.display(),
+            if errors == 1 { "" } else { "s" }
+        )
+    };
     outcome.map(|assembled| assembled.object).map_err(|_| summary())
 }
 
 /// Whether `name` is a kernel's `symbol`, or how the source spells that, with or without its parameters.
 pub fn is_spelt(symbol: &str, name: &str) -> bool {
     let squeeze = |text: &str| text.strip_prefix("void ").unwrap_or(text).replace(' ', "");
-    let (full, name) = (squeeze(&demangle(symbol)), squeeze(name.strip_suffix(".kd").unwrap_or(name)));
-    symbol == name || full.strip_prefix(&name).is_some_and(|rest| rest.is_empty() || rest.starts_with(['(', '<']))
+    let (full, name) =
+        (squeeze(&demangle(symbol)), squeeze(name.strip_suffix(".kd").unwrap_or(name)));
+    symbol == name
+        || full
+            .strip_prefix(&name)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with(['(', '<']))
 }

@@ -2,6 +2,7 @@
 
 mod commands;
 mod exec;
+mod input;
 mod output;
 
 use std::process::ExitCode;

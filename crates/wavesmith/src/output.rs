@@ -108,5 +108,7 @@ pub fn to_stdout(write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()>
         wrapped.is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
     };
     let mut out = io::stdout().lock();
-    write(&mut out).and_then(|()| Ok(out.flush()?)).or_else(|error| if is_closed(&error) { Ok(()) } else { Err(error) })
+    write(&mut out)
+        .and_then(|()| Ok(out.flush()?))
+        .or_else(|error| if is_closed(&error) { Ok(()) } else { Err(error) })
 }

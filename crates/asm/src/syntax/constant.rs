@@ -221,9 +221,13 @@ pub fn print_immediate(out: &mut Text, bits: u32) {
 
 /// Whether it is printed inside `lit(..)` or `lit64(..)`.
 #[inline]
-pub fn is_forced(value: Value, ty: OperandType) -> bool {
+pub fn is_forced(value: Value, slot: &Slot) -> bool {
     match value {
-        Value::Literal(bits) => ty != OperandType::F64 && inline(bits.into(), ty).is_some(),
+        Value::Literal(bits) => {
+            slot.takes.contains(Takes::INLINE)
+                && slot.ty != OperandType::F64
+                && inline(bits.into(), slot.ty).is_some()
+        }
         Value::Literal64(bits) => bits >> 32 == 0,
         _ => false,
     }
@@ -254,7 +258,7 @@ pub fn print(out: &mut Text, value: Value, slot: &Slot) -> bool {
         print_immediate(out, bits as u32);
     } else if is_mandatory && !is_long {
         out.hex(bits);
-    } else if is_forced(value, ty) && (is_long || slot.takes.contains(Takes::INLINE)) {
+    } else if is_forced(value, slot) {
         out.put(if is_long { "lit64(" } else { "lit(" }).hex(bits).put(")");
     } else if !is_mandatory
         && let Some(constant) = inline(bits, ty)

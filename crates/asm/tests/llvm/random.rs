@@ -113,9 +113,11 @@ fn samples(
             instruction = Instruction::pair(x, y).ok()?;
         }
         let decoded = decode(llvm.target, llvm.wave_size, &bytes_of(&instruction)).ok()?;
-        // LLVM's disassembler crashes on selectors that have no name.
-        let is_named =
-            !print(&decoded).contains("_sel:7") && !print(&decoded).contains("dst_unused:3");
+        // LLVM's disassembler crashes on, or misreads, selectors and formats that have no name.
+        let text = print(&decoded);
+        let is_named = !["_sel:7", "dst_unused:3", "_fmt:3", "_fmt:5", "_fmt:6", "_fmt:7"]
+            .iter()
+            .any(|number| text.contains(number));
         // It takes some lane patterns for the code of a constant, and shows that constant's value.
         let lanes = decoded
             .field(wavesmith_isa::Field::DppCtrl)
@@ -133,16 +135,17 @@ fn has_known_llvm_fault(llvm: Llvm, text: &str, their_bytes: &Verdict, bytes: &[
         text.starts_with("image_") && *their_bytes != Verdict::Bytes(bytes.to_vec());
     // It takes this hint for the loads' BYPASS, which has the same number.
     let confuses_hint = text.contains("TH_ATOMIC_NT_RETURN scope:SCOPE_SYS");
-    // It cannot read back its own `-lit(..)`, and drops or widens a `lit()` in VOP3.
+    // It cannot always read its own `lit(..)`, and drops or widens one in VOP3.
     let mangles_literal = text.contains("lit(")
-        && (bytes.len() > 8 || text.contains("-lit(") || text.starts_with("s_cmp"));
+        && (bytes.len() > 8 || *their_bytes == Verdict::Refused || text.starts_with("s_cmp"));
     // It misreads the tied source, so that constants and halves come out wrong.
     let mangles_fmac = text.starts_with("v_fmac_f16_e64")
         || text.starts_with("v_fmac") && text.contains("_e64_dpp");
     // It prints `sext` on these, but cannot read it.
-    let lacks_sext = text.contains("8_sdwa") && text.contains("sext(");
+    let lacks_sext =
+        (text.contains("8_sdwa") || text.starts_with("v_ldexp_f16_sdwa")) && text.contains("sext(");
     // It prefers the long form of this pair, and then cannot read its modifiers.
-    let mangles_pair = text.contains("v_dual_dot2acc_f32_bf16")
+    let mangles_pair = text.contains("v_dual_dot2acc")
         && llvm.target.generation() == wavesmith_isa::Generation::Gfx1250;
     // It prints VCC between the bars.
     let misplaces_vcc = text.starts_with("v_cndmask_b32_dpp") && text.contains("|, vcc");
@@ -158,8 +161,8 @@ fn has_known_llvm_fault(llvm: Llvm, text: &str, their_bytes: &Verdict, bytes: &[
 #[test]
 fn every_row_agrees_with_llvm() {
     let mut differences = Vec::new();
-    let seed = std::env::var("WAVESMITH_SEED").map_or(1, |seed| seed.parse().unwrap());
-    let mut random = fastrand::Rng::with_seed(seed);
+
+    let mut random = fastrand::Rng::with_seed(crate::seed());
     for llvm in crate::targets().flat_map(Llvm::modes) {
         let is_default = llvm.wave_size == llvm.target.default_wave_size();
         let has_masks =

@@ -58,7 +58,9 @@ fn parse_symbol(text: &str) -> Result<(String, i64)> {
 
 impl Asm {
     pub fn execute(self) -> Result<ExitCode> {
-        if self.output.canonicalize().is_ok_and(|output| self.file.canonicalize().is_ok_and(|file| file == output && file.is_file())) {
+        if self.output.canonicalize().is_ok_and(|output| {
+            self.file.canonicalize().is_ok_and(|file| file == output && file.is_file())
+        }) {
             bail!("the output would replace the source, {}", self.file.display());
         }
         let mut output = OutputFile::create(&self.output)?;
@@ -71,7 +73,9 @@ impl Asm {
             symbols: self.symbols,
         };
         let object = input::assemble(&source, &options)?;
-        output.write_all(&object).with_context(|| format!("cannot write {}", self.output.display()))?;
+        output
+            .write_all(&object)
+            .with_context(|| format!("cannot write {}", self.output.display()))?;
         output.commit().map(|()| ExitCode::SUCCESS)
     }
 }

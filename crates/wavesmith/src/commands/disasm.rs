@@ -43,7 +43,9 @@ pub struct Disasm {
 impl Disasm {
     pub fn execute(self) -> Result<ExitCode> {
         let contents = Contents::read_code(&self.file, self.gpu.as_ref().map(|gpu| gpu.target))?;
-        let list = |sink: &mut dyn Write| self.list(&contents, sink).with_context(|| self.file.display().to_string());
+        let list = |sink: &mut dyn Write| {
+            self.list(&contents, sink).with_context(|| self.file.display().to_string())
+        };
         match &self.output {
             Some(path) => {
                 let mut output = OutputFile::create(path)?;
@@ -61,23 +63,39 @@ impl Disasm {
             bail!("there is no code object {number}; the last is {}", entries.len());
         }
         let mut is_any_shown = false;
-        for (number, entry) in (1..).zip(&entries).filter(|(number, _)| self.object.is_none_or(|only| only.get() == *number)) {
+        for (number, entry) in (1..)
+            .zip(&entries)
+            .filter(|(number, _)| self.object.is_none_or(|only| only.get() == *number))
+        {
             let object = CodeObject::parse(&entry.bytes)?;
             let kernels = if self.kernel.is_some() { object.kernels()? } else { Vec::new() };
             let symbols = kernels.iter().map(|kernel| kernel.name.as_str());
-            let chosen = self.kernel.as_ref().map(|name| symbols.filter(|symbol| is_spelt(symbol, name)).collect::<Vec<_>>());
+            let chosen = self
+                .kernel
+                .as_ref()
+                .map(|name| symbols.filter(|symbol| is_spelt(symbol, name)).collect::<Vec<_>>());
             if chosen.as_ref().is_some_and(Vec::is_empty) {
                 continue;
             }
             if entries.len() > 1 {
                 let gap = if is_any_shown { "\n" } else { "" };
-                writeln!(sink, "{gap}; Code object {number} of {}. To assemble it alone, pass --object {number}.", entries.len())?;
+                writeln!(
+                    sink,
+                    "{gap}; Code object {number} of {}. To assemble it alone, pass --object {number}.",
+                    entries.len()
+                )?;
             }
-            disassemble(&object, &Listing { kernels: chosen.as_deref(), shows_encodings: self.encodings }, sink)?;
+            disassemble(
+                &object,
+                &Listing { kernels: chosen.as_deref(), shows_encodings: self.encodings },
+                sink,
+            )?;
             is_any_shown = true;
         }
         match &self.kernel {
-            Some(name) if !is_any_shown => bail!("it has no kernel {name:?}; `wavesmith info` lists those that it has"),
+            Some(name) if !is_any_shown => {
+                bail!("it has no kernel {name:?}; `wavesmith info` lists those that it has")
+            }
             _ => Ok(()),
         }
     }

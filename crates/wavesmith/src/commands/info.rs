@@ -94,22 +94,36 @@ struct ArgumentReport {
 }
 
 impl KernelReport {
-    fn new(kernel: &Kernel, metadata: Option<&KernelMetadata>, code_bytes: Option<u64>, target: Target) -> Self {
+    fn new(
+        kernel: &Kernel,
+        metadata: Option<&KernelMetadata>,
+        code_bytes: Option<u64>,
+        target: Target,
+    ) -> Self {
         let settings = &kernel.descriptor;
-        let required_size = metadata.and_then(|metadata| metadata.required_workgroup_size).map(|size| size.into_iter().fold(1, u32::saturating_mul));
-        let workgroup_size = required_size.or(metadata.and_then(|metadata| metadata.max_workgroup_size)).unwrap_or(MAX_WORKGROUP_SIZE);
-        let allocated_sgprs = (target.generation() == Generation::Gfx9).then(|| 8 * (settings.get(descriptor::GRANULATED_SGPR_COUNT) + 1));
+        let required_size = metadata
+            .and_then(|metadata| metadata.required_workgroup_size)
+            .map(|size| size.into_iter().fold(1, u32::saturating_mul));
+        let workgroup_size = required_size
+            .or(metadata.and_then(|metadata| metadata.max_workgroup_size))
+            .unwrap_or(MAX_WORKGROUP_SIZE);
+        let allocated_sgprs = (target.generation() == Generation::Gfx9)
+            .then(|| 8 * (settings.get(descriptor::GRANULATED_SGPR_COUNT) + 1));
         let resources = Resources {
             wave_size: settings.wave_size(target),
             vgprs: settings.vgprs(target),
             // The descriptor rounds the count up, by less than one of its units.
-            sgprs: allocated_sgprs.map_or(0, |allocated| metadata.map_or(allocated, |metadata| metadata.sgprs.clamp(allocated - 7, allocated))),
+            sgprs: allocated_sgprs.map_or(0, |allocated| {
+                metadata
+                    .map_or(allocated, |metadata| metadata.sgprs.clamp(allocated - 7, allocated))
+            }),
             lds_bytes: settings.get(descriptor::GROUP_SEGMENT_FIXED_SIZE),
             workgroup_size,
             uses_wgp: settings.has(descriptor::WGP_MODE),
         };
         let occupancy = target.occupancy(&resources);
-        let arguments = metadata.iter().flat_map(|metadata| metadata.arguments.iter().flatten()).cloned();
+        let arguments =
+            metadata.iter().flat_map(|metadata| metadata.arguments.iter().flatten()).cloned();
         Self {
             name: demangle(&kernel.name),
             symbol: kernel.name.clone(),
@@ -117,11 +131,15 @@ impl KernelReport {
             wave_size: resources.wave_size.lanes(),
             max_workgroup_size: workgroup_size,
             vgprs: metadata.map(|metadata| metadata.vgprs),
-            agprs: metadata.filter(|_| target.has(Feature::Accumulators)).map(|metadata| metadata.agprs),
+            agprs: metadata
+                .filter(|_| target.has(Feature::Accumulators))
+                .map(|metadata| metadata.agprs),
             sgprs: metadata.map(|metadata| metadata.sgprs),
             vgpr_spills: metadata.map(|metadata| metadata.vgpr_spills),
             sgpr_spills: metadata.map(|metadata| metadata.sgpr_spills),
-            allocated_vgprs: resources.vgprs.next_multiple_of(target.vgpr_allocation_granule(resources.wave_size)),
+            allocated_vgprs: resources
+                .vgprs
+                .next_multiple_of(target.vgpr_allocation_granule(resources.wave_size)),
             lds_bytes: resources.lds_bytes,
             scratch_bytes: settings.get(descriptor::PRIVATE_SEGMENT_FIXED_SIZE),
             uses_dynamic_stack: settings.has(descriptor::USES_DYNAMIC_STACK),
@@ -136,14 +154,25 @@ impl KernelReport {
                     Limit::WorkgroupSize => "workgroup size",
                 },
             },
-            kernarg_bytes: metadata.map_or(settings.get(descriptor::KERNARG_SIZE), |metadata| metadata.kernarg_bytes),
-            arguments: arguments.map(|argument| ArgumentReport { offset: argument.offset, size: argument.size, kind: argument.kind, type_name: argument.type_name, name: argument.name }).collect(),
+            kernarg_bytes: metadata
+                .map_or(settings.get(descriptor::KERNARG_SIZE), |metadata| metadata.kernarg_bytes),
+            arguments: arguments
+                .map(|argument| ArgumentReport {
+                    offset: argument.offset,
+                    size: argument.size,
+                    kind: argument.kind,
+                    type_name: argument.type_name,
+                    name: argument.name,
+                })
+                .collect(),
         }
     }
 
     fn write(&self, out: &mut dyn Write) -> std::io::Result<()> {
         let count = |count: Option<u32>, what| count.map(|count| format!("{count} {what}"));
-        let spills = |count: Option<u32>, what| count.filter(|&count| count != 0).map(|count| format!("{count} {what} spilled"));
+        let spills = |count: Option<u32>, what| {
+            count.filter(|&count| count != 0).map(|count| format!("{count} {what} spilled"))
+        };
         let registers = [
             count(self.vgprs, "VGPRs"),
             count(self.agprs.filter(|&count| count != 0), "AGPRs"),
@@ -160,16 +189,35 @@ impl KernelReport {
         if let Some(bytes) = self.code_bytes {
             writeln!(out, "    code       {bytes} bytes")?;
         }
-        writeln!(out, "    workgroup  up to {} work-items, wave{}", self.max_workgroup_size, self.wave_size)?;
-        writeln!(out, "    registers  {}", registers.into_iter().flatten().collect::<Vec<_>>().join(", "))?;
+        writeln!(
+            out,
+            "    workgroup  up to {} work-items, wave{}",
+            self.max_workgroup_size, self.wave_size
+        )?;
+        writeln!(
+            out,
+            "    registers  {}",
+            registers.into_iter().flatten().collect::<Vec<_>>().join(", ")
+        )?;
         writeln!(out, "    LDS        {} bytes", self.lds_bytes)?;
         let stack = if self.uses_dynamic_stack { ", and a stack of unknown depth" } else { "" };
         writeln!(out, "    scratch    {} bytes per lane{stack}", self.scratch_bytes)?;
-        writeln!(out, "    occupancy  {waves_per_simd} of {max_waves_per_simd} waves per SIMD, limited by {limited_by}")?;
+        writeln!(
+            out,
+            "    occupancy  {waves_per_simd} of {max_waves_per_simd} waves per SIMD, limited by {limited_by}"
+        )?;
         writeln!(out, "    arguments  {} bytes", self.kernarg_bytes)?;
         for ArgumentReport { offset, size, kind, type_name, name } in &self.arguments {
-            let declaration = [type_name, name].into_iter().flatten().map(|text| text.escape_debug().to_string()).collect::<Vec<_>>().join(" ");
-            let line = format!("{offset:>10} +{size:<4} {:<26} {declaration}", kind.escape_debug().to_string());
+            let declaration = [type_name, name]
+                .into_iter()
+                .flatten()
+                .map(|text| text.escape_debug().to_string())
+                .collect::<Vec<_>>()
+                .join(" ");
+            let line = format!(
+                "{offset:>10} +{size:<4} {:<26} {declaration}",
+                kind.escape_debug().to_string()
+            );
             writeln!(out, "{}", line.trim_end())?;
         }
         Ok(())
@@ -190,7 +238,11 @@ impl Info {
             writeln!(out, "targets: {}", report.targets.join(", "))?;
             for ObjectReport { number, target, version, bytes, kernels } in &report.objects {
                 let plural = if kernels.len() == 1 { "" } else { "s" };
-                writeln!(out, "\ncode object {number}: {target}, version {version}, {bytes} bytes, {} kernel{plural}", kernels.len())?;
+                writeln!(
+                    out,
+                    "\ncode object {number}: {target}, version {version}, {bytes} bytes, {} kernel{plural}",
+                    kernels.len()
+                )?;
                 kernels.iter().try_for_each(|kernel| kernel.write(&mut out))?;
             }
             Ok(out.flush()?)
@@ -200,23 +252,50 @@ impl Info {
 
     fn report(&self, contents: &Contents) -> Result<FileReport> {
         let entries = contents.objects(self.gpu.as_ref().map(|gpu| gpu.target))?;
-        let mut objects = (1..).zip(&entries).map(|(number, entry)| self.object_report(number, entry)).collect::<Result<Vec<_>>>()?;
+        let mut objects = (1..)
+            .zip(&entries)
+            .map(|(number, entry)| self.object_report(number, entry))
+            .collect::<Result<Vec<_>>>()?;
         if let Some(name) = &self.kernel {
             objects.retain(|object| !object.kernels.is_empty());
             anyhow::ensure!(!objects.is_empty(), "it has no kernel {name:?}");
         }
-        Ok(FileReport { targets: targets_in(contents)?.iter().map(ToString::to_string).collect(), objects })
+        Ok(FileReport {
+            targets: targets_in(contents)?.iter().map(ToString::to_string).collect(),
+            objects,
+        })
     }
 
     fn object_report(&self, number: usize, entry: &Entry) -> Result<ObjectReport> {
         let object = CodeObject::parse(&entry.bytes)?;
         let (metadata, symbols) = (object.metadata()?, object.symbols()?);
-        let described: HashMap<_, _> = metadata.kernels.iter().map(|kernel| (kernel.symbol.trim_end_matches(".kd"), kernel)).collect();
-        let functions = symbols.iter().filter(|symbol| symbol.kind == SymbolKind::Function && symbol.size != 0);
-        let sizes: HashMap<_, _> = functions.map(|symbol| (symbol.name.as_str(), symbol.size)).collect();
+        let described: HashMap<_, _> = metadata
+            .kernels
+            .iter()
+            .map(|kernel| (kernel.symbol.trim_end_matches(".kd"), kernel))
+            .collect();
+        let functions =
+            symbols.iter().filter(|symbol| symbol.kind == SymbolKind::Function && symbol.size != 0);
+        let sizes: HashMap<_, _> =
+            functions.map(|symbol| (symbol.name.as_str(), symbol.size)).collect();
         let kernels = object.kernels()?;
-        let wanted = kernels.iter().filter(|kernel| self.kernel.as_ref().is_none_or(|name| is_spelt(&kernel.name, name)));
-        let report = |kernel: &Kernel| KernelReport::new(kernel, described.get(&*kernel.name).copied(), sizes.get(&*kernel.name).copied(), object.target());
-        Ok(ObjectReport { number, target: object.target_id().to_string(), version: object.version(), bytes: entry.bytes.len(), kernels: wanted.map(report).collect() })
+        let wanted = kernels
+            .iter()
+            .filter(|kernel| self.kernel.as_ref().is_none_or(|name| is_spelt(&kernel.name, name)));
+        let report = |kernel: &Kernel| {
+            KernelReport::new(
+                kernel,
+                described.get(&*kernel.name).copied(),
+                sizes.get(&*kernel.name).copied(),
+                object.target(),
+            )
+        };
+        Ok(ObjectReport {
+            number,
+            target: object.target_id().to_string(),
+            version: object.version(),
+            bytes: entry.bytes.len(),
+            kernels: wanted.map(report).collect(),
+        })
     }
 }

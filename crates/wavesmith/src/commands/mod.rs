@@ -1,5 +1,8 @@
 //! The subcommands, one file each.
 
+mod asm;
+mod disasm;
+mod info;
 mod launch;
 mod run;
 
@@ -10,6 +13,9 @@ use std::process::ExitCode;
 pub enum Command {
     Run(run::Run),
     Launch(launch::Launch),
+    Asm(asm::Asm),
+    Disasm(disasm::Disasm),
+    Info(info::Info),
 }
 
 impl Command {
@@ -18,6 +24,9 @@ impl Command {
         match self {
             Self::Run(command) => command.execute(),
             Self::Launch(command) => command.execute(),
+            Self::Asm(command) => command.execute(),
+            Self::Disasm(command) => command.execute(),
+            Self::Info(command) => command.execute(),
         }
     }
 }

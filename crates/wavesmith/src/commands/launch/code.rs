@@ -6,6 +6,8 @@ use anyhow::{Result, bail};
 use wavesmith_machine::Device;
 use wavesmith_object::{CodeObject, TargetId, code_objects, demangle, targets_in};
 
+use crate::input::is_spelt;
+
 /// The most kernels that a message lists.
 const MAX_LISTED: usize = 12;
 
@@ -42,13 +44,6 @@ fn choose_target(file: &[u8], gpu: Option<Device>) -> Result<(Device, TargetId)>
         Some(id) => Ok((device, id.clone())),
         None => bail!("it has no code for {}; it holds {}", device.target, list(&held)),
     }
-}
-
-/// Whether `name` is how the source spells `symbol`, with or without its parameters.
-fn is_spelt(symbol: &str, name: &str) -> bool {
-    let squeeze = |text: &str| text.strip_prefix("void ").unwrap_or(text).replace(' ', "");
-    let (full, name) = (squeeze(&demangle(symbol)), squeeze(name));
-    full.strip_prefix(&name).is_some_and(|rest| rest.is_empty() || rest.starts_with(['(', '<']))
 }
 
 pub fn find<'a>(file: &'a [u8], name: &str, gpu: Option<Device>) -> Result<Code<'a>> {

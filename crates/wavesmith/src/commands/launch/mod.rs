@@ -15,9 +15,10 @@ use buffers::Buffers;
 use kernarg::Kernarg;
 use wavesmith_machine::runtime::{Config, Error, Runtime};
 use wavesmith_machine::{Device, Options, Stats};
-use wavesmith_object::{CodeObject, demangle, map_file};
+use wavesmith_object::{CodeObject, demangle};
 
 use crate::exec::ExecOptions;
+use crate::input::Contents;
 
 const KERNARG_HELP: &str = "\
 Kernel arguments:
@@ -33,7 +34,7 @@ Kernel arguments:
 #[derive(clap::Args)]
 #[command(after_help = KERNARG_HELP)]
 pub struct Launch {
-    /// A code object, an offload bundle, or a program or library that holds GPU code
+    /// A code object, an offload bundle, a program or library that holds GPU code, or assembly (.s)
     file: PathBuf,
 
     /// The kernel's symbol, or its name in the source
@@ -80,7 +81,7 @@ impl Launch {
         self.exec.check()?;
         let deadline = self.exec.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         let in_file = || self.file.display().to_string();
-        let file = map_file(&self.file).with_context(in_file)?;
+        let file = Contents::read_code(&self.file, self.gpu.as_ref().map(|gpu| gpu.target))?;
         let code = code::find(&file, &self.kernel, self.gpu.clone()).with_context(in_file)?;
 
         let (threads, engine) = (self.exec.threads, self.exec.engine);
