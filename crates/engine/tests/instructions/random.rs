@@ -3,8 +3,8 @@
 use fastrand::Rng;
 use wavesmith_engine::{FaultKind, Precision};
 use wavesmith_isa::{
-    Field, Half, InlineFloat, Instruction, Kind, Register, RegisterFile, Slot, SourceModifiers,
-    Special, Target, Template, Traits, Value, WaveSize, decode,
+    EncodeError, Field, Half, InlineFloat, Instruction, Kind, Register, RegisterFile, Slot,
+    SourceModifiers, Special, Target, Template, Traits, Value, WaveSize, decode,
 };
 use wavesmith_semantics::ir::Builder;
 use wavesmith_semantics::lift::{is_modelled, lift};
@@ -62,19 +62,22 @@ fn operand(rng: &mut Rng, dwords: u8) -> Value {
 
 /// Tries random contents until the slot takes one.
 fn fill(rng: &mut Rng, instruction: &mut Instruction, slot: &Slot) {
+    let mut dwords = instruction.operand_in(slot).map_or(1, |operand| operand.dwords);
     for _ in 0..100 {
         let mut changed = *instruction;
         let outcome = match slot.kind {
             Kind::Field(name) => changed.set_field(slot, field(rng, name)),
             Kind::Operand(_) => {
-                let value = operand(rng, instruction.operand_in(slot).map_or(1, |it| it.dwords));
+                let value = operand(rng, dwords);
                 let [neg, abs, sext] = [(); 3].map(|()| rng.u32(0..5) == 0);
                 changed.set_operand(slot, value, SourceModifiers { neg, abs, sext })
             }
             Kind::Absent => return,
         };
-        if outcome.is_ok() {
-            return *instruction = changed;
+        match outcome {
+            Ok(()) => return *instruction = changed,
+            Err(EncodeError::Width(wanted)) => dwords = wanted,
+            Err(_) => {}
         }
     }
 }

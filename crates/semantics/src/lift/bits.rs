@@ -1,6 +1,9 @@
 //! Bit manipulation that many instructions share.
 
-use crate::ir::Expr;
+use crate::ir::{Alu, Expr, Op};
+
+/// How many operations to look back through for bits that are known to be zero.
+const LOOKBACK: u32 = 2;
 
 /// The lowest `width` bits.
 pub const fn ones(width: u32) -> u64 {
@@ -10,14 +13,61 @@ pub const fn ones(width: u32) -> u64 {
 impl<'a> Expr<'a> {
     /// `width` bits from `offset` on, zero-extended.
     pub(super) fn field(self, offset: u32, width: u32) -> Expr<'a> {
-        let shifted = self >> u64::from(offset);
-        if offset + width >= self.ty().bits() { shifted } else { shifted & ones(width) }
+        let source = self.only_for(ones(width) << offset);
+        match source.with_operand(Alu::Shl) {
+            Some((inner, by)) if by == offset.into() && offset + width <= self.ty().bits() => {
+                inner.field(0, width)
+            }
+            _ => (source >> u64::from(offset)).masked(ones(width)),
+        }
+    }
+
+    fn masked(self, mask: u64) -> Expr<'a> {
+        if self.possible_bits(LOOKBACK) & !mask == 0 { self } else { self & mask }
+    }
+
+    /// `x` and `c`, if this is `alu(x, c)` with a constant `c`.
+    fn with_operand(self, alu: Alu) -> Option<(Expr<'a>, u64)> {
+        let [x, c] = self.alu_args(alu)?;
+        Some((x, c.constant()?))
+    }
+
+    /// The bits that can be set, as far as the last few operations show.
+    fn possible_bits(self, depth: u32) -> u64 {
+        let all = self.ty().ones();
+        let f = self.builder.function();
+        let inst = &f[self.value];
+        let of = |index: usize| self.builder.expr(inst.args[index]).possible_bits(depth - 1);
+        let amount = || f.constant(inst.args[1]).map(|by| by % u64::from(inst.ty.bits()));
+        match inst.op {
+            Op::Const(bits) => bits,
+            Op::Alu(Alu::F32ToF16) => 0xffff,
+            Op::Alu(Alu::Shr) => amount().map_or(all, |by| all >> by),
+            Op::Alu(Alu::Shl) => amount().map_or(all, |by| all << by & all),
+            _ if depth == 0 => all,
+            Op::Alu(Alu::And) => of(0) & of(1),
+            Op::Alu(Alu::Or | Alu::Xor) => of(0) | of(1),
+            Op::Alu(Alu::Select) => of(1) | of(2),
+            _ => all,
+        }
+    }
+
+    /// A value with the same `wanted` bits, from which work on the others is left out. Reading a
+    /// half that was just written then neither merges it nor depends on the other half.
+    pub(super) fn only_for(self, wanted: u64) -> Expr<'a> {
+        let is_idle = |part: Expr<'a>| part.possible_bits(LOOKBACK) & wanted == 0;
+        match (self.with_operand(Alu::And), self.alu_args(Alu::Or)) {
+            (Some((x, mask)), _) if wanted & !mask == 0 => x.only_for(wanted),
+            (_, Some([a, b])) if is_idle(a) => b.only_for(wanted),
+            (_, Some([a, b])) if is_idle(b) => a.only_for(wanted),
+            _ => self,
+        }
     }
 
     /// `width` bits from `offset` on, sign-extended.
     pub(super) fn signed_field(self, offset: u32, width: u32) -> Expr<'a> {
         let spare = self.ty().bits() - width;
-        (self << u64::from(spare - offset)).sar(u64::from(spare))
+        (self.only_for(ones(width) << offset) << u64::from(spare - offset)).sar(u64::from(spare))
     }
 
     /// Either kind of field.
@@ -28,12 +78,13 @@ impl<'a> Expr<'a> {
     /// This value with a field replaced by the low bits of `new`.
     pub(super) fn with_field(self, offset: u32, width: u32, new: Expr<'a>) -> Expr<'a> {
         let place = ones(width) << offset;
-        self & !place | new << u64::from(offset) & place
+        self.only_for(!place & self.ty().ones()).masked(!place)
+            | (new.only_for(ones(width)) << u64::from(offset)).masked(place)
     }
 
     /// Two 16-bit values in one dword.
     pub(super) fn pack_halves(self, high: Expr<'a>) -> Expr<'a> {
-        self & 0xffff | high << 16
+        self.field(0, 16) | high.only_for(0xffff) << 16
     }
 
     /// Whether any of these bits is set.

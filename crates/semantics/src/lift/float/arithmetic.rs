@@ -16,6 +16,7 @@ pub fn find(name: &str) -> Option<Rule> {
         "frexp_exp" => return rule(move |l| scaling::extract_exponent(l, format)),
         "div_scale" => return rule(move |l| division::scale(l, format)),
         "div_fmas" => return rule(move |l| division::finish(l, format)),
+        "div_fixup" | "div_fixup_legacy" => return rule(move |l| division::fix_up(l, format)),
         "trig_preop" => return rule(scaling::segment_of_two_over_pi),
         _ if result != Kind::Float(format) => return None,
         _ => {}
@@ -60,15 +61,14 @@ fn body(stem: &str, format: Format) -> Option<Body> {
         ("rndne", _) => |a| a.whole(Rounding::NearestEven),
         ("fract", _) => |a| fraction(a),
         ("frexp_mant", _) => |a| scaling::significand(a),
-        ("div_fixup" | "div_fixup_legacy", _) => |quotient, d, n| division::fix_up(quotient, d, n),
-        ("rcp" | "rcp_iflag", _) => |a| a.approximate(|x| x.like(1.0).fdiv(x)),
-        ("sqrt", _) => |a| a.approximate(|x| x.fsqrt()),
-        ("rsq", _) => |a| a.approximate(elementary::reciprocal_root),
+        ("rcp" | "rcp_iflag", _) => |a| reciprocal(a),
+        ("sqrt", _) => |a| a.without_f32_denormals().approximate(Expr::fsqrt),
+        ("rsq", _) => |a| a.without_f32_denormals().approximate(elementary::reciprocal_root),
         ("exp" | "exp_legacy", _) => |a| a.approximate(elementary::exp2),
-        ("log" | "log_legacy", _) => |a| a.approximate(elementary::log2),
-        ("sin", _) => |a| a.rounding(Rounding::NearestEven).map(elementary::sine),
-        ("cos", _) => |a| a.rounding(Rounding::NearestEven).map(elementary::cosine),
-        ("tanh", _) => |a| a.rounding(Rounding::NearestEven).map(elementary::tanh),
+        ("log" | "log_legacy", _) => |a| a.without_f32_denormals().approximate(elementary::log2),
+        ("sin", _) => |a| a.approximate(elementary::sine),
+        ("cos", _) => |a| a.approximate(elementary::cosine),
+        ("tanh", _) => |a| a.approximate(elementary::tanh),
         ("cubeid", _) => |x, y, z| by_major_axis([x, y, z], [face(x, 0.0), face(y, 2.0), face(z, 4.0)]),
         ("cubesc", _) => |x, y, z| by_major_axis([x, y, z], [flipped_by(x, -z), x, flipped_by(z, x)]),
         ("cubetc", _) => |x, y, z| by_major_axis([x, y, z], [-y, flipped_by(y, z), -y]),
@@ -81,12 +81,19 @@ impl<'a> Float<'a> {
         self.map(|wide| wide.fround(rounding))
     }
 
-    /// The transcendental unit ignores the rounding mode, and has no f32 denormals.
+    /// The elementary functions ignore the rounding mode.
     fn approximate(self, function: fn(Expr<'a>) -> Expr<'a>) -> Float<'a> {
-        let flush =
-            |value: Float<'a>| if self.format == Format::F32 { value.flushed() } else { value };
-        flush(flush(self).rounding(Rounding::NearestEven).map(function))
+        self.rounding(Rounding::NearestEven).map(function)
     }
+
+    /// Most of them have no f32 denormals either, whatever MODE says.
+    fn without_f32_denormals(self) -> Float<'a> {
+        if self.format == Format::F32 { self.flushed() } else { self }
+    }
+}
+
+pub fn reciprocal(a: Float<'_>) -> Float<'_> {
+    a.without_f32_denormals().approximate(|x| x.like(1.0).fdiv(x)).without_f32_denormals()
 }
 
 /// Zero times anything is zero.

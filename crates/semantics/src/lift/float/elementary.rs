@@ -26,6 +26,7 @@ pub fn reciprocal_root(x: Expr<'_>) -> Expr<'_> {
     error.fcompare(FloatCond::UNORDERED, error).select(estimate, estimate.fma(error, estimate))
 }
 
+/// Gives zero in place of a denormal.
 pub fn exp2(x: Expr<'_>) -> Expr<'_> {
     /// Interpolates (2^x - 1) / x at the Chebyshev points of [-1/2, 1/2].
     const COEFFICIENTS: [f64; 6] =
@@ -52,8 +53,8 @@ pub fn log2(x: Expr<'_>) -> Expr<'_> {
     let beyond_f32 = LOG2_E - f64::from(LOG2_E as f32);
     let tail = polynomial(rest, &COEFFICIENTS).fma(rest, beyond_f32).fmul(rest);
     let regular = rest.fma(LOG2_E, tail).fadd(exponent.int_to_float(Type::I32));
-    // The root of infinity, of a negative number and of a NaN is also the logarithm.
-    let special = x.fcompare(FloatCond::EQ, 0.0).select(x.like(f64::NEG_INFINITY), x.fsqrt());
+    let nonzero = x.fcompare(FloatCond::LT, 0.0).select(x.like(0xffc0_0000), x.fadd(x));
+    let special = x.fcompare(FloatCond::EQ, 0.0).select(x.like(f64::NEG_INFINITY), nonzero);
     (x - 1).lt_u(u64::from(f32::MAX.to_bits())).select(regular, special)
 }
 

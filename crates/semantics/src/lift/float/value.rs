@@ -68,8 +68,8 @@ impl<'a> Float<'a> {
     /// The same value in the format that the IR computes in.
     pub fn wide(self) -> Expr<'a> {
         match self.format {
-            Format::F16 => self.bits.f16_to_f32(),
-            Format::Bf16 => self.bits << 16,
+            Format::F16 => self.bits.only_for(0xffff).f16_to_f32(),
+            Format::Bf16 => self.bits.only_for(0xffff) << 16,
             Format::F32 | Format::F64 => self.bits,
         }
     }
