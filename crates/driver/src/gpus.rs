@@ -11,7 +11,6 @@ use wavesmith_object::TargetId;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Gpus {
     /// Their model.
-    #[serde(with = "as_text")]
     pub device: Device,
     /// How many there are, from 1 to [`Self::MAX_COUNT`].
     pub count: u32,
@@ -52,7 +51,7 @@ impl Gpus {
 
     /// KFD's id for the GPU with this index.
     pub fn gpu_id(&self, index: u32) -> u32 {
-        1001 + index
+        self.device.gpu_id.unwrap_or(1001) + index
     }
 
     /// The minor number of the render node of the GPU with this index.
@@ -66,18 +65,5 @@ impl Gpus {
 
     pub(crate) fn with_render_minor(&self, minor: u32) -> Option<u32> {
         (0..self.count).find(|&index| self.render_minor(index) == minor)
-    }
-}
-
-mod as_text {
-    use serde::{Deserialize, Deserializer, Serializer, de};
-    use wavesmith_machine::Device;
-
-    pub fn serialize<S: Serializer>(device: &Device, output: S) -> Result<S::Ok, S::Error> {
-        output.collect_str(device)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Device, D::Error> {
-        String::deserialize(input)?.parse().map_err(de::Error::custom)
     }
 }

@@ -2,6 +2,7 @@
 
 mod commands;
 mod exec;
+mod gpu;
 mod input;
 mod output;
 

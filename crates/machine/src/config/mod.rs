@@ -157,7 +157,7 @@ fn describe(
     }
     device.vram_bytes = fields.local_mem_size.map_or(device.vram_bytes, u64::from);
     device.clock_mhz = fields.max_engine_clk_fcompute.unwrap_or(device.clock_mhz);
-    device.gpu_id = fields.gpu_id.filter(|&id| id != 0);
+    device.gpu_id = fields.gpu_id.filter(|&id| id != 0).map(u32::from);
     device.pci_device = fields.device_id.unwrap_or(device.pci_device);
     device.pci_revision = fields.pci_revision_id.unwrap_or(device.pci_revision);
     if let Some(name) = &fields.marketing_name {

@@ -45,7 +45,7 @@ pub(super) struct Gpu {
 
 #[derive(Default, Deserialize)]
 pub(super) struct DeviceFields {
-    pub gpu_id: Option<u32>,
+    pub gpu_id: Option<u16>,
     pub gfx_target_version: Option<u32>,
     pub device_id: Option<u16>,
     pub pci_revision_id: Option<u8>,

@@ -8,6 +8,7 @@ use std::str::FromStr;
 use presets::{PRESETS, Preset};
 use serde::{Deserialize, Serialize};
 use wavesmith_isa::{Feature, Generation, Target};
+use wavesmith_object::TargetId;
 use wavesmith_semantics::Stepping;
 
 /// A GPU's identity and geometry. Parse a target, a product or a family to get one.
@@ -140,6 +141,13 @@ impl Device {
     /// Compute units in the fullest shader array.
     pub fn cus_per_array(&self) -> u32 {
         self.compute_units.div_ceil(self.shader_arrays())
+    }
+
+    /// Which of a file's targets suits it best, if any runs on it.
+    pub fn best_code<'a>(&self, held: &'a [TargetId]) -> Option<&'a TargetId> {
+        let usable =
+            held.iter().filter(|id| id.target().is_some_and(|code| self.target.runs(code)));
+        usable.min_by_key(|id| (id.target() != Some(self.target), id.xnack == Some(!self.xnack)))
     }
 
     fn named(name: &str) -> Option<Self> {

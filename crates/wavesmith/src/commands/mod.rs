@@ -2,6 +2,7 @@
 
 mod asm;
 mod disasm;
+mod gpus;
 mod info;
 mod launch;
 mod run;
@@ -16,6 +17,7 @@ pub enum Command {
     Asm(asm::Asm),
     Disasm(disasm::Disasm),
     Info(info::Info),
+    Gpus(gpus::Gpus),
 }
 
 impl Command {
@@ -27,6 +29,7 @@ impl Command {
             Self::Asm(command) => command.execute(),
             Self::Disasm(command) => command.execute(),
             Self::Info(command) => command.execute(),
+            Self::Gpus(command) => command.execute(),
         }
     }
 }

@@ -37,10 +37,7 @@ fn choose_target(file: &[u8], gpu: Option<Device>) -> Result<(Device, TargetId)>
     else {
         bail!("it holds code only for {}, which wavesmith cannot run", list(&held));
     };
-    let usable = held.iter().filter(|id| id.target().is_some_and(|code| device.target.runs(code)));
-    let drawbacks =
-        |id: &&TargetId| (id.target() != Some(device.target), id.xnack == Some(!device.xnack));
-    match usable.min_by_key(drawbacks) {
+    match device.best_code(&held) {
         Some(id) => Ok((device, id.clone())),
         None => bail!("it has no code for {}; it holds {}", device.target, list(&held)),
     }

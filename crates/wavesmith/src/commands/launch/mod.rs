@@ -19,6 +19,11 @@ use wavesmith_object::{CodeObject, demangle};
 
 use crate::exec::ExecOptions;
 use crate::input::Contents;
+use wavesmith_machine::{Options, Stats};
+use wavesmith_object::{CodeObject, demangle, map_file};
+
+use crate::exec::ExecOptions;
+use crate::gpu::GpuOptions;
 
 const KERNARG_HELP: &str = "\
 Kernel arguments:
@@ -60,9 +65,8 @@ pub struct Launch {
     #[arg(long, value_name = "N", default_value = "1")]
     repeat: NonZeroU32,
 
-    /// A target, product or family [default: from FILE]
-    #[arg(long)]
-    gpu: Option<Device>,
+    #[command(flatten)]
+    gpu: GpuOptions,
 
     #[command(flatten)]
     exec: ExecOptions,
@@ -81,10 +85,13 @@ impl Launch {
         self.exec.check()?;
         let deadline = self.exec.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         let in_file = || self.file.display().to_string();
-        let file = Contents::read_code(&self.file, self.gpu.as_ref().map(|gpu| gpu.target))?;
-        let code = code::find(&file, &self.kernel, self.gpu.clone()).with_context(in_file)?;
+        let requested = self.gpu.requested()?;
+        let file =
+            Contents::read_code(&self.file, requested.device.as_ref().map(|gpu| gpu.target))?;
+        let mut code = code::find(&file, &self.kernel, requested.device).with_context(in_file)?;
+        self.gpu.amend(&mut code.device);
 
-        let (threads, engine) = (self.exec.threads, self.exec.engine);
+        let (threads, engine) = (self.exec.threads.or(requested.threads), self.exec.engine);
         let options = Options {
             threads,
             engine,

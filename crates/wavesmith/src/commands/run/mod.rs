@@ -12,25 +12,25 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, bail};
 use wavesmith_driver::Gpus;
-use wavesmith_machine::{Device, Stats};
+use wavesmith_machine::Stats;
 use wavesmith_preload::session::{self, Config};
 
 use self::folder::SessionFolder;
 use self::process::Signals;
 use self::supervisor::{Outcome, Supervisor};
 use crate::exec::ExecOptions;
+use crate::gpu::GpuOptions;
 
 /// Run an unmodified ROCm program on an emulated GPU
 #[derive(clap::Args)]
 pub struct Run {
-    /// A target (gfx942), product (mi300x) or family (cdna3) [default: from the program's code]
-    #[arg(long)]
-    gpu: Option<Device>,
+    #[command(flatten)]
+    gpu: GpuOptions,
 
-    /// How many GPUs the program sees
-    #[arg(long, value_name = "N", default_value_t = 1)]
+    /// How many GPUs the program sees [default: 1]
+    #[arg(long, value_name = "N")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(Gpus::MAX_COUNT)))]
-    gpus: u32,
+    gpus: Option<u32>,
 
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
@@ -57,10 +57,16 @@ impl Run {
     }
 
     fn config(&self) -> anyhow::Result<Config> {
-        let exec = &self.exec;
+        let (exec, requested) = (&self.exec, self.gpu.requested()?);
+        let count = self.gpus.or(requested.count).unwrap_or(1);
+        if count > Gpus::MAX_COUNT {
+            bail!("at vm.gpu.num_gpus: {count} GPUs are above the limit of {}", Gpus::MAX_COUNT);
+        }
+        let mut gpus = gpu_choice::choose(requested.device, count, &self.command[0])?;
+        self.gpu.amend(&mut gpus.device);
         Ok(Config {
-            gpus: gpu_choice::choose(self.gpu.clone(), self.gpus, &self.command[0])?,
-            threads: exec.threads,
+            gpus,
+            threads: exec.threads.or(requested.threads),
             engine: exec.engine.resolve()?,
             statistics: exec.stats.is_some(),
             require_dispatch: exec.require_dispatch,
