@@ -10,13 +10,13 @@ use rustc_hash::FxHashMap;
 use wavesmith_memory::View;
 use wavesmith_semantics::region::{Entry, Region};
 
-use crate::interpreter::Layout;
-use crate::jit::{Isa, Versions};
+use crate::jit::Isa;
+use crate::translation::Translation;
 
 /// How the IR is run. Every kind gives the same bits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum EngineKind {
-    /// The fastest that the host has.
+    /// The fastest that the host has, once code has run a few times in the interpreter.
     #[default]
     Auto,
     /// Compiled for AVX-512.
@@ -88,19 +88,8 @@ pub enum EngineError {
     Unavailable(EngineKind),
 }
 
-/// What an engine makes of a region's function.
-pub(crate) enum Form {
-    Interpreted(Layout),
-    Compiled(Box<Versions>),
-}
-
-/// A region, ready to run.
-pub(crate) struct Translation {
-    pub region: Region,
-    pub form: Form,
-    /// The code epoch in which memory was last seen to hold the region's code.
-    checked: AtomicU64,
-}
+/// A translation, and the code epoch in which memory was last seen to hold its code.
+type Checked = (Arc<Translation>, AtomicU64);
 
 /// When the cached translations have this many IR instructions, some 300 MB with their code, the
 /// cache starts afresh.
@@ -109,20 +98,25 @@ const CACHE_LIMIT: usize = 2 << 20;
 #[derive(Default)]
 struct Cache {
     /// A worker that finds an empty cell waits for the one that is filling it.
-    cells: FxHashMap<Entry, Arc<OnceLock<Arc<Translation>>>>,
+    cells: FxHashMap<Entry, Arc<OnceLock<Checked>>>,
     size: usize,
 }
 
 /// The translated code of one address space.
 pub struct Engine {
     kind: EngineKind,
+    warms_up: bool,
     cache: Mutex<Cache>,
 }
 
 impl Engine {
     /// An engine with nothing translated yet.
     pub fn new(kind: EngineKind) -> Result<Engine, EngineError> {
-        Ok(Engine { kind: kind.resolve()?, cache: Mutex::default() })
+        Ok(Engine {
+            kind: kind.resolve()?,
+            warms_up: kind == EngineKind::Auto,
+            cache: Mutex::default(),
+        })
     }
 
     /// What it runs on; never [`EngineKind::Auto`].
@@ -158,7 +152,7 @@ impl Engine {
         };
         loop {
             let cell = self.cache().cells.entry(*entry).or_default().clone();
-            let translation = cell.get_or_init(|| {
+            let (translation, checked) = cell.get_or_init(|| {
                 let region = Region::translate(entry, &mut read_code);
                 let mut cache = self.cache();
                 cache.size += region.function.insts.len();
@@ -166,18 +160,10 @@ impl Engine {
                     *cache = Cache::default();
                 }
                 drop(cache);
-                let form = match self.isa() {
-                    Some(isa) => {
-                        Form::Compiled(Box::new(Versions::new(&region.function, entry.mode, isa)))
-                    }
-                    None => Form::Interpreted(Layout::new(&region.function)),
-                };
-                Arc::new(Translation { region, form, checked: epoch.into() })
+                (Arc::new(Translation::new(region, entry.mode, self.warms_up)), epoch.into())
             });
-            if translation.checked.load(Relaxed) >= epoch
-                || translation.region.is_current(&mut read_code)
-            {
-                translation.checked.fetch_max(epoch, Relaxed);
+            if checked.load(Relaxed) >= epoch || translation.region.is_current(&mut read_code) {
+                checked.fetch_max(epoch, Relaxed);
                 return translation.clone();
             }
             self.cache().cells.remove(entry);

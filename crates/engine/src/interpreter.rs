@@ -97,13 +97,14 @@ impl<'a> Values<'a> {
 }
 
 impl Interpreter {
-    /// Runs a wave through a function, and says why it left.
+    /// Runs a wave through a function, and says why it left. `observe` sees each access.
     pub fn run(
         &mut self,
         (f, layout): (&Function, &Layout),
         mut wave: Wave<&mut [u32]>,
         memory: &mut Memory<'_>,
         budget: &mut Budget,
+        observe: &mut dyn FnMut(Value, &Operands),
     ) -> Result<Stop, Box<Fault>> {
         if self.cells.len() < layout.cells {
             self.cells.resize(layout.cells, 0);
@@ -126,6 +127,9 @@ impl Interpreter {
                 let result = &mut rest[..width(f, value) * result_dwords(&f[value])];
                 let values = Values { f, layout, cells: earlier };
                 execute(&f[value], values, result, &mut self.operands, memory, budget)?;
+                if matches!(f[value].op, Op::Load(_) | Op::Store(_) | Op::Atomic(..)) {
+                    observe(value, &self.operands);
+                }
             }
             let values = Values { f, layout, cells: &self.cells };
             match &block.terminator {

@@ -11,6 +11,7 @@ mod jit;
 mod snapshot;
 #[cfg(test)]
 mod tests;
+mod translation;
 mod wave;
 mod worker;
 mod workgroup;

@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use wavesmith_memory::View;
-use wavesmith_semantics::ir::Stop;
+use wavesmith_semantics::ir::{Stop, Value};
 use wavesmith_semantics::region::{Entry, Precision};
 use wavesmith_semantics::{Context, Mode, Reg};
 
-use crate::effects::Memory;
-use crate::engine::{Form, Translation};
+use crate::effects::{Memory, Operands};
 use crate::interpreter::Interpreter;
 use crate::jit::{Isa, Runtime, Session};
+use crate::translation::Translation;
 use crate::workgroup::Turns;
 use crate::{Engine, Fault, Shape, Wave, Workgroup};
 
@@ -170,6 +170,17 @@ impl Waves<'_> {
         Key { pc: wave.pc(), mode: wave.mode(), full_exec: wave.has_full_exec() }
     }
 
+    /// Records why a wave has stopped, and says whether it has arrived at a barrier or ended.
+    #[inline(always)]
+    fn note(&mut self, index: usize, stop: Stop) -> bool {
+        // No register is live at the end of a program.
+        self.turns.has_written |= stop != Stop::End;
+        let has_arrived = matches!(stop, Stop::Barrier | Stop::End);
+        self.turns.ready ^= u64::from(has_arrived) << index;
+        self.turns.at_barrier |= u64::from(stop == Stop::Barrier) << index;
+        has_arrived
+    }
+
     /// Runs wave `index` through one translation. The waves of a workgroup mostly go the same way,
     /// so if it arrives at a barrier or ends, the following ones that are at `key` too run at once.
     /// Returns the last wave that ran, and why it stopped.
@@ -184,13 +195,9 @@ impl Waves<'_> {
         let end = index + (self.turns.ready >> index).trailing_ones() as usize;
         loop {
             let stop = run(index, self.words(index), budget)?;
-            // No register is live at the end of a program.
-            self.turns.has_written |= stop != Stop::End;
-            if !matches!(stop, Stop::Barrier | Stop::End) {
+            if !self.note(index, stop) {
                 return Ok((index, stop));
             }
-            self.turns.ready ^= 1 << index;
-            self.turns.at_barrier |= u64::from(stop == Stop::Barrier) << index;
             if index + 1 == end || budget.left < BUDGET / 2 || self.key(index + 1) != key {
                 return Ok((index, stop));
             }
@@ -255,28 +262,59 @@ impl Scheduler {
         budget: &mut Budget,
     ) -> Result<(usize, Stop), Box<Fault>> {
         let key @ Key { pc, mode, full_exec } = waves.key(index);
-        let Translation { region, form, .. } = self.recent.get(key, || {
+        let translation = self.recent.get(key, || {
             let (started, entry) =
                 (Instant::now(), Entry { context, precision, pc, mode, full_exec });
             let translation = self.engine.translation(&entry, session.memory.view, epoch);
             self.counters.compile_time += started.elapsed();
             translation
         });
-        match form {
-            Form::Compiled(versions) => {
-                session.with_code((&region.function, versions), budget, |call, budget| {
+        let f = &translation.region.function;
+        loop {
+            if let Some(versions) = translation.compiled.get() {
+                return session.with_code((f, versions), budget, |call, budget| {
                     waves.run_alike(index, key, budget, |index, words, budget| {
                         call.run(index, words, budget)
                     })
-                })
+                });
             }
-            Form::Interpreted(layout) => {
-                waves.run_alike(index, key, budget, |index, words, budget| {
-                    let (memory, code) = (&mut session.memory, (&region.function, layout));
+            let (interpreter, memory) = (&mut self.interpreter, &mut session.memory);
+            let mut interpret =
+                |index,
+                 words: &mut [u32],
+                 budget: &mut Budget,
+                 observe: &mut dyn FnMut(Value, &Operands)| {
                     memory.wave = index;
-                    self.interpreter.run(code, Wave { words, lanes: memory.lanes }, memory, budget)
-                })
-            }
+                    interpreter.run(
+                        (f, &translation.layout),
+                        Wave { words, lanes: f.lanes },
+                        memory,
+                        budget,
+                        observe,
+                    )
+                };
+            let Some(isa) = self.engine.isa() else {
+                return waves.run_alike(index, key, budget, |index, words, budget| {
+                    interpret(index, words, budget, &mut |_, _| ())
+                });
+            };
+            let started = Instant::now();
+            let Some(mut warm_up) = translation.warm_up(isa) else {
+                self.counters.compile_time += started.elapsed();
+                continue;
+            };
+            // A hot loop leaves early, and goes on in a translation of its own.
+            let withheld = (budget.left - warm_up.left).max(0);
+            let before = budget.left;
+            budget.left -= withheld;
+            let stop = interpret(index, waves.words(index), budget, &mut |value, operands| {
+                warm_up.survey.observe(f, value, operands, isa);
+            })?;
+            let was_cut_short = stop == Stop::Yield && budget.left < 0;
+            budget.left += withheld;
+            warm_up.left -= before - budget.left;
+            waves.note(index, stop);
+            return Ok((index, if was_cut_short { Stop::Jump } else { stop }));
         }
     }
 }

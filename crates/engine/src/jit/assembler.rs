@@ -53,8 +53,15 @@ impl Assembler {
 
     /// Jumps if the condition holds, or without one always.
     pub fn jump(&mut self, cond: impl Into<Option<Cond>>, target: Label) {
-        let code = cond.into().map_or(Code::Jmp_rel32_64, Cond::jump);
-        self.encode(&Instruction::with_branch(code, 0).expect("it is a jump"));
+        self.branch(cond.into().map_or(Code::Jmp_rel32_64, Cond::jump), target);
+    }
+
+    pub fn call(&mut self, target: Label) {
+        self.branch(Code::Call_rel32_64, target);
+    }
+
+    fn branch(&mut self, code: Code, target: Label) {
+        self.encode(&Instruction::with_branch(code, 0).expect("it takes a target"));
         self.jumps.push((self.len, target));
     }
 

@@ -60,6 +60,12 @@ pub unsafe extern "sysv64" fn vanished() {
     naked_asm!("mov eax, {}", "ret", const VANISHED)
 }
 
+/// Where a routine that generated code has called resumes after a host fault. It blames the call.
+#[unsafe(naked)]
+pub unsafe extern "sysv64" fn vanished_in_routine() {
+    naked_asm!("pop rax", "dec rax", "mov [rbp + {}], rax", "jmp {}", const frame::VANISHED_AT, sym vanished)
+}
+
 /// Defines a routine that serves the request in `eax` and keeps every allocatable register. If the
 /// request fails, it returns from the generated code that called it.
 macro_rules! outcall {

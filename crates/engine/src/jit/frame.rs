@@ -48,8 +48,9 @@ pub struct Frame {
     pub penalties: i64,
     /// The run of generated code that is under way, or null.
     pub call: *mut (),
-    /// The instruction and the guest address of the last host fault.
-    pub vanished: [u64; 2],
+    /// The host instruction and the guest address of the last host fault.
+    pub vanished_at: usize,
+    pub vanished_address: u64,
     /// The routine that saves the registers and calls into Rust.
     pub outcall: usize,
     pub lds: Span,
@@ -70,6 +71,7 @@ pub const BASE: i32 = at(offset_of!(Frame, operands.base));
 pub const OFFSETS: i32 = at(offset_of!(Frame, offsets));
 pub const STAGED: i32 = at(offset_of!(Frame, staged));
 pub const PENALTIES: i32 = at(offset_of!(Frame, penalties));
+pub const VANISHED_AT: i32 = at(offset_of!(Frame, vanished_at));
 pub const OUTCALL: i32 = at(offset_of!(Frame, outcall));
 pub const LDS: i32 = at(offset_of!(Frame, lds));
 pub const SCRATCH: i32 = at(offset_of!(Frame, scratch));

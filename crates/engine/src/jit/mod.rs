@@ -21,9 +21,11 @@ mod lower;
 mod mir;
 mod plan;
 mod runtime;
+mod survey;
 mod versions;
 
 pub use runtime::{Runtime, Session};
+pub use survey::Survey;
 pub use versions::Versions;
 
 /// The host's vector instructions.

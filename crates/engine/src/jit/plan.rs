@@ -2,7 +2,7 @@
 
 use arrayvec::ArrayVec;
 use rustc_hash::FxHashMap;
-use wavesmith_semantics::ir::{Access, Op, Space, Value};
+use wavesmith_semantics::ir::{Access, Function, Op, Space, Value};
 use wavesmith_semantics::set_bits;
 
 use super::Isa;
@@ -14,8 +14,9 @@ pub type Distances = [i32; 16];
 /// The farthest that two lanes of a fixed pattern lie apart.
 const MAX_DISTANCE: i32 = 1 << 20;
 
-/// The most vectors that a fixed pattern is loaded or stored in.
-const MAX_WINDOWS: usize = 4;
+/// The most vectors that a fixed pattern is loaded or stored in. With more than one for every two
+/// lanes, going lane by lane is as fast.
+pub const MAX_WINDOWS: usize = 8;
 
 /// The memory, which is never flat, and the pattern of addresses there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,7 +38,8 @@ pub type Plans = FxHashMap<Value, Plan>;
 pub struct Shape {
     pub op: Op,
     pub access: Access,
-    pub isa: Isa,
+    isa: Isa,
+    has_uniform_address: bool,
 }
 
 /// The vectors that hold every byte of a fixed pattern. They stay within the pattern's dwords,
@@ -67,7 +69,7 @@ impl Windows {
                 starts.try_push(dword.min((end - width).max(0))).ok()?;
             }
         }
-        Some(Windows { origin, starts, end, width })
+        (starts.len() <= distances.len() / 2).then_some(Windows { origin, starts, end, width })
     }
 
     /// The first window that holds the byte at a distance, and the place of its dword there.
@@ -79,11 +81,14 @@ impl Windows {
 }
 
 impl Shape {
-    pub fn new(op: Op, isa: Isa) -> Option<Shape> {
-        let (Op::Load(access) | Op::Store(access) | Op::Atomic(access, _)) = op else {
+    /// `None` if the value is no access.
+    pub fn new(f: &Function, value: Value, isa: Isa) -> Option<Shape> {
+        let op @ (Op::Load(access) | Op::Store(access) | Op::Atomic(access, _)) = f[value].op
+        else {
             return None;
         };
-        Some(Shape { op, access, isa })
+        let has_uniform_address = f[value].args[2..4].iter().all(|&half| !f[half].varying);
+        Some(Shape { op, access, isa, has_uniform_address })
     }
 
     fn strided(&self, stride: u8) -> Distances {
@@ -110,10 +115,10 @@ impl Shape {
     }
 
     /// The plan before anything has been seen.
-    pub fn first_guess(&self, has_uniform_address: bool) -> Plan {
+    pub fn first_guess(&self) -> Plan {
         let space =
             if self.access.space == Space::Flat { Space::Global } else { self.access.space };
-        let is_broadcast = has_uniform_address || space == Space::Scratch;
+        let is_broadcast = self.has_uniform_address || space == Space::Scratch;
         self.best(
             space,
             Some(if is_broadcast {
@@ -124,8 +129,20 @@ impl Shape {
         )
     }
 
+    /// The plan to follow one that was learnt, or the first guess. The first surprise is taken at
+    /// its word; later ones lead to more general plans.
+    pub fn improve(&self, learnt: Option<&Plan>, sighting: Sighting) -> Plan {
+        match (learnt, sighting.space) {
+            (None, Some(space)) => self.best(space, sighting.distances),
+            (Some(&Plan::Fixed(planned, _)), Some(space)) if planned == space => {
+                self.best(space, None)
+            }
+            _ => Plan::Outcall,
+        }
+    }
+
     /// The fastest plan that serves these distances.
-    pub fn best(&self, space: Space, distances: Option<Distances>) -> Plan {
+    fn best(&self, space: Space, distances: Option<Distances>) -> Plan {
         match (self.op, distances) {
             (Op::Atomic(..), _) => Plan::Outcall,
             (_, Some(distances)) if self.can_fix(space, &distances) => {
@@ -159,6 +176,11 @@ impl Shape {
             && Windows::new(distances, self.access.bytes).is_some()
     }
 
+    /// The active lanes of the strip from `first_lane` on, counted from there.
+    pub fn active_lanes(&self, operands: &Operands, first_lane: usize) -> u64 {
+        operands.mask >> first_lane & ((1 << self.isa.width()) - 1)
+    }
+
     /// What the strip from `first_lane` on does, unless `plan` foresaw it.
     pub fn surprise(
         &self,
@@ -167,7 +189,8 @@ impl Shape {
         first_lane: usize,
     ) -> Option<Sighting> {
         let address = |lane: usize| operands.address(&self.access, lane);
-        let mut spaces = set_bits(operands.mask).map(|lane| address(lane).0);
+        let active = self.active_lanes(operands, first_lane);
+        let mut spaces = set_bits(active).map(|lane| address(first_lane + lane).0);
         let space = spaces.next()?;
         let is_one_space = spaces.all(|other| other == space);
         let mut distances = [0; 16];
@@ -180,8 +203,7 @@ impl Shape {
             && match plan {
                 Plan::Fixed(planned, expected) => {
                     *planned == space
-                        && set_bits(operands.mask >> first_lane)
-                            .all(|lane| distances[lane] == expected[lane])
+                        && set_bits(active).all(|lane| distances[lane] == expected[lane])
                 }
                 Plan::Scattered(planned) => *planned == space,
                 Plan::Outcall => true,

@@ -102,12 +102,13 @@ unsafe fn redirect(frame: *mut Frame, rip: usize, host_address: usize) -> Option
     // SAFETY: passed on to the caller; `call` is null unless a call is under way.
     let (frame, call) =
         unsafe { (&mut *frame, (*frame).call.cast::<Call<'_, '_, '_>>().as_ref()?) };
-    let site = call.code.site_at(rip)?;
+    let is_in_routine = call.code.is_in_routine(rip)?;
     let holds = |span: &&Span| (host_address.wrapping_sub(span.host) as u64) < span.len;
-    let span = frame.spans[site.span_slot?..].iter().chain(&frame.spans).find(holds)?;
-    let Shape { access, .. } = Shape::new(call.function[site.value].op, call.session.runtime.isa)?;
-    frame.vanished = [access.pc, span.start + (host_address - span.host) as u64];
-    Some((entry::vanished as *const ()).addr())
+    let span = frame.spans.iter().find(holds)?;
+    (frame.vanished_at, frame.vanished_address) =
+        (rip, span.start + (host_address - span.host) as u64);
+    let resume = if is_in_routine { entry::vanished_in_routine } else { entry::vanished };
+    Some((resume as *const ()).addr())
 }
 
 impl<'a, 'b> Session<'a, 'b> {
@@ -133,15 +134,6 @@ impl<'a, 'b> Session<'a, 'b> {
         }
         self.runtime.since_surprise += (before - budget.left) as u64;
         result
-    }
-
-    #[cold]
-    fn take_fault(&mut self) -> Box<Fault> {
-        self.fault.take().unwrap_or_else(|| {
-            let [pc, address] = self.runtime.frame().vanished;
-            let kind = AccessError { address, cause: Cause::Vanished }.into();
-            Box::new(Fault { wave: self.memory.wave, pc, lane: None, kind })
-        })
     }
 }
 
@@ -179,7 +171,20 @@ impl Call<'_, '_, '_> {
             (*frame).call = std::ptr::from_mut(self).cast();
             entry::enter(self.code.entry, words.as_mut_ptr(), frame, &mut budget.left)
         };
-        STOPS.get(result as usize).copied().ok_or_else(|| self.session.take_fault())
+        STOPS.get(result as usize).copied().ok_or_else(|| self.take_fault())
+    }
+
+    #[cold]
+    fn take_fault(&mut self) -> Box<Fault> {
+        self.session.fault.take().unwrap_or_else(|| {
+            let Runtime { isa, .. } = *self.session.runtime;
+            let &mut Frame { vanished_at, vanished_address: address, .. } =
+                self.session.runtime.frame();
+            let shape = Shape::new(self.function, self.code.site_at(vanished_at).value, isa);
+            let pc = shape.expect("only accesses touch guest memory").access.pc;
+            let kind = AccessError { address, cause: Cause::Vanished }.into();
+            Box::new(Fault { wave: self.session.memory.wave, pc, lane: None, kind })
+        })
     }
 
     fn serve(
@@ -195,7 +200,9 @@ impl Call<'_, '_, '_> {
         }
         frame.operands.mask <<= request.first_lane;
         memory.perform(inst, &mut frame.operands)?;
-        let Some(shape) = Shape::new(inst.op, self.session.runtime.isa) else { return Ok(()) };
+        let Some(shape) = Shape::new(self.function, site.value, self.session.runtime.isa) else {
+            return Ok(());
+        };
         if let Some(start) = site.uniform_data {
             let places = sink[start as usize..].chunks_mut(4).take(shape.access.dwords());
             places

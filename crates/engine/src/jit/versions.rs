@@ -10,7 +10,7 @@ use wavesmith_semantics::Mode;
 use wavesmith_semantics::ir::{Function, Value};
 
 use super::lower::{Site, lower};
-use super::plan::{Plan, Plans, Shape, Sighting};
+use super::plan::{Plans, Shape, Sighting};
 use super::{Isa, allocate, emit};
 
 /// How often a region is compiled at most. Branches that run late can each bring new surprises.
@@ -27,18 +27,22 @@ pub struct Code {
     pub entry: usize,
     pub sites: Vec<Site>,
     marks: Vec<(usize, u32)>,
+    routines: usize,
     version: usize,
 }
 
 impl Code {
+    /// If a host instruction is part of this code, whether it is in a routine that the rest calls.
+    pub fn is_in_routine(&self, rip: usize) -> Option<bool> {
+        let offset = rip.wrapping_sub(self.memory.as_ptr().addr());
+        (offset < self.memory.len()).then_some(offset >= self.routines)
+    }
+
     /// The access whose fast path holds a host instruction.
-    pub fn site_at(&self, rip: usize) -> Option<&Site> {
-        let offset = rip
-            .checked_sub(self.memory.as_ptr().addr())
-            .filter(|&offset| offset < self.memory.len())?;
-        let (_, site) =
-            self.marks[..self.marks.partition_point(|&(start, _)| start <= offset)].last()?;
-        Some(&self.sites[*site as usize])
+    pub fn site_at(&self, rip: usize) -> &Site {
+        let offset = rip - self.memory.as_ptr().addr();
+        let (_, site) = self.marks[self.marks.partition_point(|&(start, _)| start <= offset) - 1];
+        &self.sites[site as usize]
     }
 }
 
@@ -65,15 +69,15 @@ pub struct Versions {
 
 impl Versions {
     /// Compiles a function that is entered in `mode`.
-    pub fn new(f: &Function, mode: Mode, isa: Isa) -> Versions {
+    pub fn new(f: &Function, mode: Mode, isa: Isa, plans: Plans) -> Versions {
         let versions = Versions {
             isa,
             mode,
             codes: Default::default(),
             latest: 0.into(),
-            profile: Mutex::default(),
+            profile: Mutex::new(Profile { plans: plans.clone(), ..Profile::default() }),
         };
-        versions.codes[0].get_or_init(|| versions.compile(f, &Plans::default(), 0));
+        versions.codes[0].get_or_init(|| versions.compile(f, &plans, 0));
         versions
     }
 
@@ -87,7 +91,8 @@ impl Versions {
     fn compile(&self, f: &Function, plans: &Plans, version: usize) -> Code {
         let (mut program, sites) = lower(f, self.mode, self.isa, plans);
         let allocation = allocate::allocate(&mut program, self.isa);
-        let emit::MachineCode { bytes, entry, marks } = emit::emit(program, &allocation, self.isa);
+        let emit::MachineCode { bytes, entry, routines, marks } =
+            emit::emit(program, &allocation, self.isa);
         let mut memory =
             MmapMut::map_anon(bytes.len()).expect("there is memory for generated code");
         memory.copy_from_slice(&bytes);
@@ -101,7 +106,7 @@ impl Versions {
                 .and_then(|()| std::fs::write(name.with_extension("bin"), &bytes[entry..]));
             written.unwrap_or_else(|error| eprintln!("wavesmith: {}: {error}", name.display()));
         }
-        Code { entry: memory.as_ptr().addr() + entry, memory, sites, marks, version }
+        Code { entry: memory.as_ptr().addr() + entry, memory, sites, marks, routines, version }
     }
 
     /// Notes that a guard in `code` met what its plan did not foresee, `elapsed` instructions after
@@ -133,15 +138,8 @@ impl Versions {
             return None;
         }
         for (value, sighting) in sightings {
-            let shape = Shape::new(f[value].op, self.isa).expect("only accesses have guards");
-            // The first surprise is taken at its word. Later ones lead to more general plans.
-            let plan = match (profile.plans.get(&value), sighting.space) {
-                (None, Some(space)) => shape.best(space, sighting.distances),
-                (Some(&Plan::Fixed(planned, _)), Some(space)) if planned == space => {
-                    shape.best(space, None)
-                }
-                _ => Plan::Outcall,
-            };
+            let shape = Shape::new(f, value, self.isa).expect("only accesses have guards");
+            let plan = shape.improve(profile.plans.get(&value), sighting);
             profile.plans.insert(value, plan);
         }
         profile.version += 1;

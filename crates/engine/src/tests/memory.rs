@@ -280,19 +280,38 @@ fn offsets_that_wrap_are_not_contiguous() {
     }
 }
 
+fn make_vanish(page: &HostMemory) {
+    let no_access = rustix::mm::MprotectFlags::empty();
+    // SAFETY: the page is the test's own, and no reference points into it.
+    unsafe { rustix::mm::mprotect(page.address() as *mut _, SIZE, no_access) }.unwrap();
+}
+
 #[test]
 fn host_memory_that_vanishes_is_a_fault() {
-    let spoil = |_: &mut State, page: &HostMemory| {
-        // SAFETY: the page is this test's own, and no reference points into it.
-        unsafe {
-            rustix::mm::mprotect(page.address() as *mut _, SIZE, rustix::mm::MprotectFlags::empty())
-        }
-        .unwrap();
-    };
-    for fault in fault_after_warming_up(spoil) {
+    for fault in fault_after_warming_up(|_, page| make_vanish(page)) {
         assert_eq!(
             fault.kind,
             FaultKind::Memory(AccessError { address: 0x10000, cause: Cause::Vanished })
         );
+    }
+}
+
+#[test]
+fn host_memory_that_vanishes_under_a_gather_is_a_fault() {
+    let step = Step { kind: Kind::Load, bytes: 4, offset: 0, data: HIGH };
+    let function = build(32, Space::Global, Form::BasePlusOffset, false, &[step]);
+    for kind in engines() {
+        let (mut runner, mut state, mut rng) =
+            (Runner::new(&function, kind), State::new(32), Rng::with_seed(1));
+        let page = runner.space.allocate(0x10000, SIZE as u64, true).unwrap();
+        state.register(BASE)[0] = 0x10000;
+        for _ in 0..200 {
+            state.register(LOW).fill_with(|| 4 * rng.u32(..1000));
+            runner.run(&mut state).unwrap();
+        }
+        state.register(LOW).fill(40);
+        make_vanish(&page);
+        let error = AccessError { address: 0x10028, cause: Cause::Vanished };
+        assert_eq!(runner.run(&mut state).unwrap_err().kind, FaultKind::Memory(error));
     }
 }

@@ -8,7 +8,6 @@ use wavesmith_semantics::ir::Function;
 use wavesmith_semantics::{Mode, Reg};
 
 use crate::effects::Memory;
-use crate::engine::Form;
 use crate::interpreter::{Interpreter, Layout};
 use crate::jit::{Isa, Runtime, Versions};
 use crate::worker::Budget;
@@ -46,6 +45,11 @@ impl State {
     }
 }
 
+enum Form {
+    Interpreted(Layout),
+    Compiled(Box<Versions>),
+}
+
 /// One function on one engine.
 struct Runner<'a> {
     function: &'a Function,
@@ -59,7 +63,9 @@ impl<'a> Runner<'a> {
     fn new(function: &'a Function, kind: EngineKind) -> Self {
         let isa = Engine::new(kind).unwrap().isa();
         let form = match isa {
-            Some(isa) => Form::Compiled(Box::new(Versions::new(function, Mode(0), isa))),
+            Some(isa) => {
+                Form::Compiled(Box::new(Versions::new(function, Mode(0), isa, Default::default())))
+            }
             None => Form::Interpreted(Layout::new(function)),
         };
         let space = AddressSpace::new(MissPolicy::Fault);
@@ -90,6 +96,7 @@ impl<'a> Runner<'a> {
                 wave,
                 &mut session.memory,
                 budget,
+                &mut |_, _| (),
             ),
         });
         stop.map(|_| ())

@@ -4,6 +4,8 @@ mod guards;
 mod moves;
 mod scattered;
 
+use std::collections::BTreeMap;
+
 use iced_x86::Code::*;
 
 use super::allocate::Allocation;
@@ -15,6 +17,8 @@ use super::{Isa, frame};
 pub struct MachineCode {
     pub bytes: Vec<u8>,
     pub entry: usize,
+    /// Where the routines start that the rest calls.
+    pub routines: usize,
     /// Where each site's fast path starts, in ascending order.
     pub marks: Vec<(usize, u32)>,
 }
@@ -29,6 +33,8 @@ struct Emitter<'a> {
     allocation: &'a Allocation,
     marks: Vec<(usize, u32)>,
     detours: Vec<Detour<'a>>,
+    /// The collecting routines that are called, by their bytes and first lane.
+    routines: BTreeMap<(u8, u8), Label>,
 }
 
 /// Instructions to encode out of line.
@@ -44,7 +50,14 @@ pub fn emit(program: Program, allocation: &Allocation, isa: Isa) -> MachineCode 
     pool.resize(pool.len().next_multiple_of(64), 0);
     let entry = pool.len();
     let asm = Assembler::new(pool);
-    let mut e = Emitter { asm, isa, allocation, marks: Vec::new(), detours: Vec::new() };
+    let mut e = Emitter {
+        asm,
+        isa,
+        allocation,
+        marks: Vec::new(),
+        detours: Vec::new(),
+        routines: BTreeMap::new(),
+    };
     let labels: Vec<Label> = blocks.iter().map(|_| e.asm.label()).collect();
     // A branch goes straight past an arm that only jumps on.
     let past = |index: usize| match blocks[index].terminator {
@@ -93,7 +106,12 @@ pub fn emit(program: Program, allocation: &Allocation, isa: Isa) -> MachineCode 
         }
     }
     std::mem::take(&mut e.detours).into_iter().for_each(|detour| e.detour(detour));
-    MachineCode { bytes: e.asm.finish(), entry, marks: e.marks }
+    let routines = e.asm.position();
+    for ((bytes, first_lane), label) in std::mem::take(&mut e.routines) {
+        e.asm.bind(label);
+        e.collecting_routine(bytes, first_lane);
+    }
+    MachineCode { bytes: e.asm.finish(), entry, routines, marks: e.marks }
 }
 
 fn number(register: Operand) -> u8 {

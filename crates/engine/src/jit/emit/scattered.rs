@@ -4,16 +4,28 @@ use iced_x86::Code::{self, *};
 
 use super::{EAX, ECX, Emitter, number, result, scratch};
 use crate::jit::frame;
-use crate::jit::mir::{Class, Cond, FRAME, Inst, Operand, RAX, Transfer};
+use crate::jit::mir::{Base, Class, Cond, FRAME, Inst, Operand, RAX, RCX, Transfer};
 
 impl Emitter<'_> {
-    /// Scalar loads are twice as fast as Zen 5's gather. Each lane's bytes are read in one piece, so
-    /// other cores cannot tear them.
+    /// It is long, so it is a call to a routine that all accesses of its kind share.
     pub(super) fn collect(&mut self, inst: &Inst, bytes: u8, first_lane: u8, displacement: i32) {
-        let (to, xmm, done) = (result(inst), scratch(Class::Vector), self.asm.label());
+        let done = self.asm.label();
         self.mask_bits(EAX, inst.operands[1], done);
-        let from =
-            Operand::Indexed { base: number(inst.operands[0]), index: RAX, scale: 1, displacement };
+        let pointer = Base::Register(number(inst.operands[0]));
+        self.asm.op(Lea_r64_m, &[ECX, Operand::Memory(pointer, displacement)]);
+        let routine = *self.routines.entry((bytes, first_lane)).or_insert_with(|| self.asm.label());
+        self.asm.call(routine);
+        self.copy(Class::Vector, result(inst), scratch(Class::Vector));
+        self.asm.bind(done);
+    }
+
+    /// Fills the scratch vector from the offsets to `rcx`. Scalar loads are twice as fast as Zen 5's
+    /// gather, and read each lane's bytes in one piece, so other cores cannot tear them.
+    pub(super) fn collecting_routine(&mut self, bytes: u8, first_lane: u8) {
+        let (xmm, from) = (
+            scratch(Class::Vector),
+            Operand::Indexed { base: RCX, index: RAX, scale: 1, displacement: 0 },
+        );
         let loads: &[(Code, &[Operand])] = match bytes {
             4 => &[
                 (VEX_Vmovd_xmm_rm32, &[xmm, from]),
@@ -27,22 +39,24 @@ impl Emitter<'_> {
             ],
             _ => &[(VEX_Vmovups_xmm_xmmm128, &[xmm, from])],
         };
-        let (first, insert) = self.isa.pick(
-            (EVEX_Vmovups_xmm_k1z_xmmm128, EVEX_Vinserti32x4_zmm_k1z_zmm_xmmm128_imm8),
-            (VEX_Vmovups_xmm_xmmm128, VEX_Vinserti128_ymm_ymm_xmmm128_imm8),
-        );
-        let mut lanes = i32::from(first_lane)..;
-        for piece in 0..self.isa.width() as i32 / 4 {
-            for (&(code, operands), lane) in loads.iter().zip(&mut lanes) {
+        let (pieces, staged) =
+            (self.isa.width() as i32 / 4, |piece: i32| Operand::frame(frame::STAGED + 16 * piece));
+        for piece in (1..pieces).chain([0]) {
+            for (&(code, operands), lane) in
+                loads.iter().zip(i32::from(first_lane) + piece * loads.len() as i32..)
+            {
                 self.asm.op(Mov_r32_rm32, &[EAX, Operand::frame(frame::OFFSETS + 4 * lane)]);
                 self.asm.op(code, operands);
             }
-            match piece {
-                0 => self.asm.op(first, &[to, xmm]),
-                _ => self.asm.op(insert, &[to, to, xmm, piece.into()]),
+            if piece != 0 {
+                self.asm.op(VEX_Vmovups_xmmm128_xmm, &[staged(piece), xmm]);
             }
         }
-        self.asm.bind(done);
+        let insert = self
+            .isa
+            .pick(EVEX_Vinserti32x4_zmm_k1z_zmm_xmmm128_imm8, VEX_Vinserti128_ymm_ymm_xmmm128_imm8);
+        (1..pieces).for_each(|piece| self.asm.op(insert, &[xmm, xmm, staged(piece), piece.into()]));
+        self.asm.op(Retnq, &[]);
     }
 
     /// A scalar loop does as well as the hardware's scatter, serves every width and both

@@ -58,7 +58,8 @@ impl Lowering<'_> {
         let mut by_key = FxHashMap::default();
         for &value in body {
             let inst = &self.f[value];
-            let Some((shape, plan)) = Shape::new(inst.op, self.isa).zip(self.plan(value)) else {
+            let Some((shape, plan)) = Shape::new(self.f, value, self.isa).zip(self.plan(value))
+            else {
                 continue;
             };
             let Access { offset, bytes, space, scale, .. } = shape.access;

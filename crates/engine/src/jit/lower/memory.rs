@@ -9,7 +9,7 @@ use super::Lowering;
 use super::guard::Guarded;
 use super::vector::{AND, BROADCAST, MASK_AND, OR, WIDEN_WORDS, shifts};
 use crate::jit::mir::{Class, Inst, Kind, Operand, Request, Transfer, VReg};
-use crate::jit::plan::{Distances, Plan, Shape, Windows};
+use crate::jit::plan::{Distances, MAX_WINDOWS, Plan, Shape, Windows};
 use crate::jit::{Isa, frame};
 
 /// One strip of an access whose guard has been lowered.
@@ -69,7 +69,7 @@ impl Lowering<'_> {
     fn reach(&mut self, value: Value, strip: usize) -> (Reach, SmallVec<[Operand; 8]>) {
         let inst = &self.f[value];
         let (Some(shape @ Shape { access, .. }), Some(plan)) =
-            (Shape::new(inst.op, self.isa), self.plan(value))
+            (Shape::new(self.f, value, self.isa), self.plan(value))
         else {
             unreachable!("it is an access")
         };
@@ -174,7 +174,7 @@ impl Lowering<'_> {
             let mask = (!is_needed(self.width - 1)).then(|| self.constant_mask(is_needed));
             self.load_vector(reach.at(windows.origin + 4 * start), mask)
         };
-        let vectors: ArrayVec<VReg, 4> = windows.starts.iter().map(load_window).collect();
+        let vectors: ArrayVec<VReg, MAX_WINDOWS> = windows.starts.iter().map(load_window).collect();
         let dword_at = |l: &mut Self, byte: i32| {
             l.shuffle(&vectors, |lane| Some(windows.locate(distances[lane] + byte)))
         };
@@ -292,7 +292,7 @@ impl Lowering<'_> {
     ) {
         let (windows, width) = (reach.windows(distances), self.width);
         // For each place in each window, the dword and the lane that go there.
-        let mut contents = [[None; 16]; 4];
+        let mut contents = [[None; 16]; MAX_WINDOWS];
         for (lane, dword) in
             (0..width).flat_map(|lane| (0..data.len()).map(move |dword| (lane, dword)))
         {

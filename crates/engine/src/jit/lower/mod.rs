@@ -272,8 +272,7 @@ impl Lowering<'_> {
 
     fn plan(&self, value: Value) -> Option<Plan> {
         let inst = &self.f[value];
-        let shape = Shape::new(inst.op, self.isa)?;
-        let has_uniform_address = inst.args[2..4].iter().all(|&half| !self.f[half].varying);
+        let shape = Shape::new(self.f, value, self.isa)?;
         Some(match inst.op {
             // LDS belongs to one thread, so a sum that nobody reads needs no atomic instruction.
             Op::Atomic(access, ir::Atomic::Add)
@@ -283,11 +282,7 @@ impl Lowering<'_> {
             {
                 Plan::Scattered(access.space)
             }
-            _ => self
-                .plans
-                .get(&value)
-                .copied()
-                .unwrap_or_else(|| shape.first_guess(has_uniform_address)),
+            _ => self.plans.get(&value).copied().unwrap_or_else(|| shape.first_guess()),
         })
     }
 
