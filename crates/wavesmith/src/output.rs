@@ -23,15 +23,28 @@ pub struct OutputFile {
     sink: Option<Sink>,
 }
 
+/// The most links that are followed, as in Linux.
+const MAX_LINKS: usize = 40;
+
 fn resolve(path: &Path) -> io::Result<Option<PathBuf>> {
-    match path.metadata() {
-        Ok(existing) if existing.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
-        Ok(existing) => existing.is_file().then(|| path.canonicalize()).transpose(),
-        Err(error) => match (Path::new(".").join(path).parent(), path.file_name()) {
-            (Some(folder), Some(name)) => Ok(Some(folder.canonicalize()?.join(name))),
-            _ => Err(error),
-        },
+    let mut path = Path::new(".").join(path);
+    for _ in 0..MAX_LINKS {
+        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else {
+            return Err(io::ErrorKind::IsADirectory.into());
+        };
+        let folder = folder.canonicalize()?;
+        // `/dev/stdout` and its kin name an open stream, which others may write to as well.
+        if folder.starts_with("/proc") {
+            return path.metadata().map(|_| None);
+        }
+        match path.symlink_metadata() {
+            Ok(existing) if existing.is_symlink() => path = folder.join(path.read_link()?),
+            Ok(existing) if existing.is_dir() => return Err(io::ErrorKind::IsADirectory.into()),
+            Ok(existing) if !existing.is_file() => return Ok(None),
+            _ => return Ok(Some(folder.join(name))),
+        }
     }
+    Err(io::Error::other("too many levels of symbolic links"))
 }
 
 fn draft(target: &Path) -> io::Result<NamedTempFile> {
@@ -111,4 +124,41 @@ pub fn to_stdout(write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()>
     write(&mut out)
         .and_then(|()| Ok(out.flush()?))
         .or_else(|error| if is_closed(&error) { Ok(()) } else { Err(error) })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::AsRawFd;
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    fn write_through(link: &Path) -> Result<()> {
+        let mut output = OutputFile::create(link)?;
+        output.write_all(b"new")?;
+        output.commit()
+    }
+
+    #[test]
+    fn a_link_is_followed_and_never_replaced() {
+        let folder = tempfile::tempdir().unwrap();
+        let [link, target] = ["link", "target"].map(|name| folder.path().join(name));
+        symlink("target", &link).unwrap();
+        write_through(&link).unwrap();
+        assert!(link.is_symlink());
+        assert_eq!(std::fs::read(target).unwrap(), b"new");
+    }
+
+    #[test]
+    fn an_open_stream_is_appended_to_and_a_closed_one_is_an_error() {
+        let folder = tempfile::tempdir().unwrap();
+        let [open, closed, log] = ["open", "closed", "log"].map(|name| folder.path().join(name));
+        let mut stream = File::create(&log).unwrap();
+        stream.write_all(b"old ").unwrap();
+        symlink(format!("/proc/self/fd/{}", stream.as_raw_fd()), &open).unwrap();
+        symlink("/proc/self/fd/999999", &closed).unwrap();
+        write_through(&open).unwrap();
+        assert_eq!(std::fs::read(log).unwrap(), b"old new");
+        assert!(write_through(&closed).is_err() && closed.is_symlink());
+    }
 }
