@@ -29,7 +29,10 @@ impl Store {
     fn replace(&self, state: &mut State, at: usize, value: u32) -> u32 {
         let bytes = match *self {
             Store::Register(reg) => {
-                return std::mem::replace(&mut state.group.wave_mut(0).register_mut(reg)[at], value);
+                return std::mem::replace(
+                    &mut state.group.wave_mut(0).register_mut(reg)[at],
+                    value,
+                );
             }
             Store::Memory => &mut state.data[..],
             Store::Lds => state.group.lds_mut(),

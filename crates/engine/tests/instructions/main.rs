@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod cases;
+mod control_flow;
 mod coverage;
 mod matrices;
 mod random;
