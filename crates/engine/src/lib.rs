@@ -8,6 +8,7 @@ mod engine;
 mod fault;
 mod interpreter;
 mod jit;
+mod recent;
 mod snapshot;
 #[cfg(test)]
 mod tests;

@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use wavesmith_memory::View;
+use wavesmith_semantics::Reg;
 use wavesmith_semantics::ir::{Stop, Value};
 use wavesmith_semantics::region::{Entry, Precision};
-use wavesmith_semantics::{Context, Mode, Reg};
 
 use crate::effects::{Memory, Operands};
 use crate::interpreter::Interpreter;
 use crate::jit::{Isa, Runtime, Session};
-use crate::translation::Translation;
+use crate::recent::{Key, Recent};
 use crate::workgroup::Turns;
 use crate::{Engine, Fault, Shape, Wave, Workgroup};
 
@@ -54,45 +54,6 @@ pub struct Counters {
     pub compile_time: Duration,
 }
 
-/// What tells one translation from another within a workgroup.
-#[derive(Clone, Copy, PartialEq)]
-struct Key {
-    pc: u64,
-    mode: Mode,
-    full_exec: bool,
-}
-
-/// The translations that this worker ran lately, by address. Following an exit through it takes
-/// no lock and writes no shared memory.
-struct Recent {
-    slots: Box<[Option<(Key, Arc<Translation>)>; Self::SLOTS]>,
-    filled: Vec<usize>,
-    /// The context, precision and code epoch of all that is in the slots.
-    valid_for: Option<(Context, Precision, u64)>,
-}
-
-impl Recent {
-    const SLOTS: usize = 1024;
-
-    #[inline]
-    fn validate(&mut self, now: (Context, Precision, u64)) {
-        if self.valid_for != Some(now) {
-            self.valid_for = Some(now);
-            self.filled.drain(..).for_each(|slot| self.slots[slot] = None);
-        }
-    }
-
-    #[inline]
-    fn get(&mut self, key: Key, translate: impl FnOnce() -> Arc<Translation>) -> &Translation {
-        let index = ((key.pc >> 1) as usize ^ usize::from(key.full_exec)) % Self::SLOTS;
-        let slot = &mut self.slots[index];
-        if slot.as_ref().is_none_or(|(known, _)| *known != key) && slot.take().is_none() {
-            self.filled.push(index);
-        }
-        &slot.get_or_insert_with(|| (key, translate())).1
-    }
-}
-
 /// One thread's means of running workgroups.
 pub struct Worker {
     view: View,
@@ -114,8 +75,7 @@ impl Worker {
     /// Its thread must have the default floating-point environment (MXCSR 0x1f80) when it runs.
     pub fn new(engine: Arc<Engine>, view: View) -> Worker {
         let runtime = Runtime::new(engine.isa().unwrap_or(Isa::Avx2));
-        let recent =
-            Recent { slots: Box::new([const { None }; _]), filled: Vec::new(), valid_for: None };
+        let recent = Recent::new();
         let (interpreter, counters) = Default::default();
         Worker { view, runtime, scheduler: Scheduler { engine, recent, interpreter, counters } }
     }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use memmap2::{MmapMut, MmapOptions};
-use wavesmith_memory::{AccessError, Cause, guard};
+use wavesmith_memory::{AccessError, Cause, MissPolicy, guard};
 use wavesmith_semantics::aperture;
 use wavesmith_semantics::ir::{Function, Op, Space, Stop};
 
@@ -233,6 +233,7 @@ impl Call<'_, '_, '_> {
     fn remember_span(&mut self, frame: &mut Frame, site: &Site, shape: &Shape) -> Option<()> {
         /// Scattered accesses use 32-bit offsets, so a larger span is cut to this around the address.
         const REACH: u64 = 1 << 30;
+        const PAGE: u64 = 4096;
         let (slot, lane) = (site.span_slot?, frame.operands.mask.trailing_zeros() as usize);
         let (Space::Global, address) = frame.operands.address(&shape.access, lane) else {
             return None;
@@ -245,11 +246,17 @@ impl Call<'_, '_, '_> {
             .filter(|span| span.writable || slot < frame::SPAN_SLOTS)?;
         let start =
             span.start.max(address.saturating_sub(REACH).min(span.end().saturating_sub(2 * REACH)));
-        frame.spans[slot] = Span {
-            start,
-            len: (span.end() - start).min(2 * REACH),
-            host: span.host_address(start),
+        // Fast paths read inactive lanes too, and of the host's own memory only this page is known.
+        let is_passed_through = self.session.memory.view.space().policy()
+            == MissPolicy::Passthrough
+            && span.host as u64 == span.start;
+        let (start, end) = match is_passed_through {
+            true => {
+                (span.start.max(address & !(PAGE - 1)), span.end().min((address | (PAGE - 1)) + 1))
+            }
+            false => (start, span.end().min(start + 2 * REACH)),
         };
+        frame.spans[slot] = Span { start, len: end - start, host: span.host_address(start) };
         Some(())
     }
 }

@@ -180,10 +180,10 @@ fn every_plan_moves_the_right_bytes() {
                     state.register(Reg::EXEC)[0] = active as u32;
                     state.register(Reg::EXEC.plus(1))[0] = (active >> 32) as u32;
                     let start =
-                        32 + rng.usize(..650) * 4 + usize::from(may_misalign && round % 16 == 0);
+                        32 + rng.usize(..650) * 4 + usize::from(may_misalign && round % 16 == 15);
                     let is_mixed = form == Form::PerLane && round % 20 == 19;
                     let place = |lane: usize| {
-                        let flat = if is_mixed && lane % 3 == 0 { Space::Lds } else { usual };
+                        let flat = if is_mixed && lane % 3 == 1 { Space::Lds } else { usual };
                         let offset = start
                             + if form == Form::Uniform { 0 } else { distance(lane, &mut rng) };
                         let offset =
@@ -207,7 +207,7 @@ fn every_plan_moves_the_right_bytes() {
                             _ => (address, address),
                         };
                         // An inactive lane's address may be anything.
-                        if active >> lane & 1 != 0 || round % 2 == 0 {
+                        if active >> lane & 1 != 0 || round % 2 == 1 {
                             (state.register(LOW)[lane], state.register(HIGH)[lane]) =
                                 (index as u32, (index >> 32) as u32);
                         }

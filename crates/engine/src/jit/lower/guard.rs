@@ -9,7 +9,7 @@ use iced_x86::Code::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 use wavesmith_semantics::ir::{Access, IntCond, Op, Space, Type, Value};
 
-use super::vector::{ADD, AND, BROADCAST, OR, SHL_BY, SHR_BY};
+use super::opcodes::{ADD, AND, BROADCAST, OR, SHL_BY, SHR_BY};
 use super::{Lowering, scalar};
 use crate::jit::frame;
 use crate::jit::mir::{Class, Cond, Guard, Inst, Kind, Operand, VReg};

@@ -7,7 +7,7 @@ use wavesmith_semantics::ir::{Access, Alu, Op, Space, Type, Value};
 
 use super::Lowering;
 use super::guard::Guarded;
-use super::vector::{AND, BROADCAST, MASK_AND, OR, WIDEN_WORDS, shifts};
+use super::opcodes::{AND, BROADCAST, MASK_AND, OR, WIDEN_WORDS, shifts};
 use crate::jit::mir::{Class, Inst, Kind, Operand, Request, Transfer, VReg};
 use crate::jit::plan::{Distances, MAX_WINDOWS, Plan, Shape, Windows};
 use crate::jit::{Isa, frame};

@@ -4,9 +4,12 @@
 //! lowered in their turn. The cheap ones that a user can absorb (conditions, negations, changes of
 //! form), and loads, wait until something asks for them.
 
+mod convert;
 mod exit;
 mod guard;
+mod mask;
 mod memory;
+mod opcodes;
 mod outcall;
 mod phases;
 mod scalar;

@@ -39,7 +39,7 @@ impl Lowering<'_> {
 
     pub(super) fn outcall(&mut self, value: Value) {
         let inst = &self.f[value];
-        let mask = if inst.varying { self.to_bits(inst.args[0]) } else { self.immediate(1) };
+        let mask = if inst.varying { self.mask_as_bits(inst.args[0]) } else { self.immediate(1) };
         self.effect(Mov_rm64_r64, &[Operand::frame(frame::MASK), mask.into()]);
         if !matches!(inst.op, Op::Call(_)) {
             let base = self.gpr(inst.args[1]);

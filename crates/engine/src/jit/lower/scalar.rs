@@ -33,7 +33,7 @@ impl Lowering<'_> {
                 self.load(inst.args[0], 0);
                 return self.gpr(value);
             }
-            Op::ToBits => self.to_bits(inst.args[0]),
+            Op::ToBits => self.mask_as_bits(inst.args[0]),
             _ if self.sets_flags(value) => {
                 let (cond, zero) = (self.flags(value), self.immediate(0));
                 self.tied(cond.set(), zero, &[])
@@ -210,7 +210,7 @@ impl Lowering<'_> {
     }
 
     /// A mask as an integer.
-    pub(super) fn to_bits(&mut self, mask: Value) -> VReg {
+    pub(super) fn mask_as_bits(&mut self, mask: Value) -> VReg {
         if let Some(holds) = self.f.constant(mask) {
             return self.immediate(holds * self.f.mask_type().ones());
         }

@@ -5,7 +5,7 @@ use iced_x86::Code::*;
 use wavesmith_semantics::ir::{Op, Value};
 
 use super::Lowering;
-use super::vector::{Both, SHL_BY};
+use super::opcodes::{Both, SHL_BY};
 use crate::jit::Isa;
 use crate::jit::mir::{Class, VReg};
 

@@ -1,0 +1,180 @@
+//! Masks: comparing, combining, and choosing by them.
+
+use iced_x86::Code::{self, *};
+use wavesmith_semantics::ir::{Alu, FloatCond, IntCond, Type, Value};
+
+use super::opcodes::{
+    AND, AND_NOT, Both, MASK_AND, MASK_AND_NOT, MASK_OR, MASK_XOR, MIN_U, PREDICATES, XOR,
+};
+use super::{Lowering, Strip};
+use crate::jit::Isa;
+use crate::jit::mir::{Class, Cond, Inst, Kind, Operand, VReg};
+
+impl Lowering<'_> {
+    pub(super) fn constant_mask(&mut self, holds: impl Fn(usize) -> bool) -> VReg {
+        match self.isa {
+            Isa::Avx512 => {
+                self.pool([(0..16).map(|lane| u32::from(holds(lane)) << lane).sum()][..].into())
+            }
+            Isa::Avx2 => self.constant(|lane| u32::from(holds(lane)).wrapping_neg()),
+        }
+    }
+
+    /// A strip's mask from the low bits of a general register.
+    pub(super) fn bits_to_mask(&mut self, bits: VReg) -> VReg {
+        if self.isa == Isa::Avx512 {
+            return self.op(Class::Mask, VEX_Kmovw_kr_r32, &[bits.into()]);
+        }
+        let (spread, own_bit) = (self.broadcast(bits, Type::I32), self.constant(|lane| 1 << lane));
+        let picked = self.binary(AND, spread, own_bit);
+        self.compare(IntCond::Eq, picked, own_bit, None)
+    }
+
+    pub(super) fn condition(&mut self, alu: Alu, args: &[Value], strip: usize) -> VReg {
+        if let Some(args) = self.and_not(alu, args) {
+            let [inverted, other] = args.map(|arg| self.vector(arg, strip));
+            return self.binary(MASK_AND_NOT, inverted, other);
+        }
+        let [a, b] = [args[0], args[1]].map(|arg| self.strip(arg, strip));
+        match alu {
+            Alu::Xor if self.f.is_ones(args[1]) => self.invert(a[0]),
+            Alu::And => self.binary(MASK_AND, a[0], b[0]),
+            Alu::Or => self.binary(MASK_OR, a[0], b[0]),
+            Alu::Xor => self.binary(MASK_XOR, a[0], b[0]),
+            Alu::Compare(cond) => self.compare(cond, a[0], b[0], None),
+            Alu::FCompare(cond) => self.compare_floats(cond, a, b, self.f[args[0]].ty),
+            _ => unreachable!("{alu:?} gives no condition"),
+        }
+    }
+
+    fn invert(&mut self, mask: VReg) -> VReg {
+        if self.isa == Isa::Avx512 {
+            return self.op(Class::Mask, VEX_Knotw_kr_kr, &[mask.into()]);
+        }
+        let ones = self.constant(|_| u32::MAX);
+        self.binary(XOR, mask, ones)
+    }
+
+    /// Compares dwords, in the lanes of `within` or in all.
+    pub(super) fn compare(
+        &mut self,
+        cond: IntCond,
+        a: VReg,
+        b: VReg,
+        within: Option<VReg>,
+    ) -> VReg {
+        use IntCond::*;
+        if self.isa == Isa::Avx512 {
+            let signed = EVEX_Vpcmpd_kr_k1_zmm_zmmm512b32_imm8;
+            let code = if matches!(cond, LtU | LeU) {
+                EVEX_Vpcmpud_kr_k1_zmm_zmmm512b32_imm8
+            } else {
+                signed
+            };
+            let predicate = match cond {
+                Eq => 0,
+                LtU | LtS => 1,
+                LeU | LeS => 2,
+                Ne => 4,
+            };
+            let inst = Inst::new(Kind::X86(code), &[a.into(), b.into(), predicate.into()]);
+            return self.push(Class::Mask, Inst { mask: within.map(Operand::from), ..inst });
+        }
+        let (code, a, b, is_inverse) = match cond {
+            Eq | Ne => (VEX_Vpcmpeqd_ymm_ymm_ymmm256, a, b, cond == Ne),
+            LtS => (VEX_Vpcmpgtd_ymm_ymm_ymmm256, b, a, false),
+            LeS => (VEX_Vpcmpgtd_ymm_ymm_ymmm256, a, b, true),
+            LeU => (VEX_Vpcmpeqd_ymm_ymm_ymmm256, self.binary(MIN_U, a, b), a, false),
+            LtU => (VEX_Vpcmpeqd_ymm_ymm_ymmm256, self.binary(MIN_U, a, b), b, true),
+        };
+        let found = self.op(Class::Vector, code, &[a.into(), b.into()]);
+        match within {
+            Some(within) => self.binary(if is_inverse { AND_NOT } else { AND }, found, within),
+            None if is_inverse => self.invert(found),
+            None => found,
+        }
+    }
+
+    fn compare_floats(&mut self, cond: FloatCond, a: Strip, b: Strip, ty: Type) -> VReg {
+        let compare = |l: &mut Self, codes: Both, half: usize| {
+            let operands = [a[half].into(), b[half].into(), PREDICATES[usize::from(cond.0)].into()];
+            l.op(l.class_of(Type::Bool), l.code(codes), &operands)
+        };
+        if ty == Type::I32 {
+            return compare(
+                self,
+                (EVEX_Vcmpps_kr_k1_zmm_zmmm512b32_imm8_sae, VEX_Vcmpps_ymm_ymm_ymmm256_imm8),
+                0,
+            );
+        }
+        let codes = (EVEX_Vcmppd_kr_k1_zmm_zmmm512b64_imm8_sae, VEX_Vcmppd_ymm_ymm_ymmm256_imm8);
+        let halves = [0, 1].map(|half| compare(self, codes, half));
+        match self.isa {
+            Isa::Avx512 => {
+                self.op(Class::Mask, VEX_Kunpckbw_kr_kr_kr, &[halves[1].into(), halves[0].into()])
+            }
+            Isa::Avx2 => self.deinterleave(&halves, 0),
+        }
+    }
+
+    /// Sets the flags by whether any of these masks has a lane.
+    pub(super) fn any(&mut self, masks: &[VReg]) -> Cond {
+        if masks.len() > self.isa.pick(2, 1) {
+            let fewer: Vec<_> = masks
+                .chunks(2)
+                .map(|pair| self.binary(MASK_OR, pair[0], pair[pair.len() - 1]))
+                .collect();
+            return self.any(&fewer);
+        }
+        let code = self.isa.pick(VEX_Kortestw_kr_kr, VEX_Vtestps_ymm_ymmm256);
+        self.effect(code, &[masks[0].into(), masks[masks.len() - 1].into()]);
+        Cond::NotEqual
+    }
+
+    /// A mask as 0 and -1 in a vector.
+    pub(super) fn mask_to_vector(&mut self, mask: VReg) -> VReg {
+        match self.isa {
+            Isa::Avx512 => self.op(Class::Vector, EVEX_Vpmovm2d_zmm_kr, &[mask.into()]),
+            Isa::Avx2 => mask,
+        }
+    }
+
+    /// The lanes whose sign is set. With AVX2 it is good only for blends and masked moves.
+    pub(super) fn signs(&mut self, vector: VReg) -> VReg {
+        match self.isa {
+            Isa::Avx512 => self.op(Class::Mask, EVEX_Vpmovd2m_kr_zmm, &[vector.into()]),
+            Isa::Avx2 => vector,
+        }
+    }
+
+    pub(super) fn blend(&mut self, mask: VReg, then: VReg, otherwise: VReg) -> VReg {
+        self.blend_with(EVEX_Vpblendmd_zmm_k1z_zmm_zmmm512b32, mask, then, otherwise)
+    }
+
+    fn blend_with(&mut self, avx512: Code, mask: VReg, then: VReg, otherwise: VReg) -> VReg {
+        if self.isa == Isa::Avx2 {
+            return self.op(
+                Class::Vector,
+                VEX_Vblendvps_ymm_ymm_ymmm256_ymm,
+                &[otherwise.into(), then.into(), mask.into()],
+            );
+        }
+        let inst = Inst::new(Kind::X86(avx512), &[otherwise.into(), then.into()]);
+        self.push(Class::Vector, Inst { mask: Some(mask.into()), ..inst })
+    }
+
+    pub(super) fn select(&mut self, args: &[Value], strip: usize) -> Strip {
+        let [[mask, _], then, otherwise] = [0, 1, 2].map(|index| self.strip(args[index], strip));
+        if self.f[args[1]].ty == Type::I32 {
+            return [self.blend(mask, then[0], otherwise[0]); 2];
+        }
+        let masks = match self.isa {
+            Isa::Avx512 => {
+                [mask, self.op(Class::Mask, VEX_Kshiftrw_kr_kr_imm8, &[mask.into(), 8.into()])]
+            }
+            Isa::Avx2 => [0, 1].map(|half| self.interleave(&[mask, mask], half)),
+        };
+        let code = EVEX_Vpblendmq_zmm_k1z_zmm_zmmm512b64;
+        [0, 1].map(|half| self.blend_with(code, masks[half], then[half], otherwise[half]))
+    }
+}
