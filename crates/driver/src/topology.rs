@@ -7,11 +7,13 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::{fs, io};
 
-use wavesmith_isa::Feature;
+use wavesmith_isa::{Feature, Generation};
+use wavesmith_machine::Stepping;
 
 use crate::Gpus;
 
 const CAPABILITY_DOORBELL_2_0: u64 = 0x2000;
+const CAPABILITY_ASIC_REVISION_SHIFT: u32 = 22;
 const CAPABILITY_SRAM_ECC: u64 = 0x0400_0000;
 const CAPABILITY_SVM: u64 = 0x0800_0000;
 const HEAP_SYSTEM: u64 = 0;
@@ -90,6 +92,10 @@ fn cpu(gpus: &Gpus) -> Node {
 fn gpu(gpus: &Gpus, index: u32) -> Node {
     let (device, node) = (&gpus.device, index + 1);
     let has_ecc = gpus.sramecc && device.target.has(Feature::SramEcc);
+    // Runtimes take a gfx1250 of revision 0 for an A0.
+    let is_b0 =
+        device.target.generation() == Generation::Gfx1250 && device.stepping == Stepping::B0;
+    let revision = u64::from(is_b0) << CAPABILITY_ASIC_REVISION_SHIFT;
     let first_simd = 0x8000_0000 + 0x1000 * index;
     let cache = |level: u32, bytes: u32| {
         properties! {
@@ -132,7 +138,7 @@ fn gpu(gpus: &Gpus, index: u32) -> Node {
             // Above every version that a runtime has a workaround for.
             fw_version: 1023,
             sdma_fw_version: 1023,
-            capability: CAPABILITY_DOORBELL_2_0 | CAPABILITY_SVM | if has_ecc { CAPABILITY_SRAM_ECC } else { 0 },
+            capability: CAPABILITY_DOORBELL_2_0 | CAPABILITY_SVM | revision | if has_ecc { CAPABILITY_SRAM_ECC } else { 0 },
             debug_prop: 0,
             unique_id: u64::from_be_bytes(*b"wavesmi\0") + u64::from(index),
             num_xcc: device.xccs,

@@ -8,18 +8,18 @@ use std::io::{self, BufRead, Read};
 use crate::{Entry, Error, MAX_OBJECT_BYTES, Result, TargetId};
 
 const PLAIN_MAGIC: &[u8; 24] = b"__CLANG_OFFLOAD_BUNDLE__";
-const COMPRESSED_MAGIC: &[u8; 4] = b"CCOB";
+pub(crate) const COMPRESSED_MAGIC: &[u8; 4] = b"CCOB";
 const MAX_ENTRIES: u64 = 4096;
 const MAX_NAME_BYTES: u64 = 4096;
-const MAX_UNPACKED_BYTES: u64 = 64 << 30;
+pub(crate) const MAX_UNPACKED_BYTES: u64 = 64 << 30;
 /// The bundler compresses with the long-range matcher, whose window is above zstd's usual limit.
 const ZSTD_WINDOW_LOG: u32 = 31;
 
-fn corrupt(detail: impl ToString) -> Error {
+pub(crate) fn corrupt(detail: impl ToString) -> Error {
     Error::corrupt("offload bundle", detail)
 }
 
-fn ends_early() -> Error {
+pub(crate) fn ends_early() -> Error {
     corrupt("it ends early")
 }
 
@@ -47,23 +47,25 @@ pub(crate) fn is_bundle(bytes: &[u8]) -> bool {
 }
 
 /// Where a bundle keeps one target's code.
-struct Slot {
-    id: TargetId,
-    offset: u64,
-    size: u64,
+pub(crate) struct Slot {
+    pub id: TargetId,
+    pub offset: u64,
+    pub size: u64,
+    /// Where the directory has that offset and size.
+    pub record: u64,
 }
 
-struct Directory {
+pub(crate) struct Directory {
     /// The entries that are for GPUs, in order of offset.
-    slots: Vec<Slot>,
+    pub slots: Vec<Slot>,
     /// The bytes that the directory itself takes.
     len: u64,
     /// The bytes that the whole bundle takes, unpacked.
-    bundle_len: u64,
+    pub bundle_len: u64,
 }
 
 impl Directory {
-    fn read(input: &mut dyn Read) -> Result<Self> {
+    pub fn read(input: &mut dyn Read) -> Result<Self> {
         if &read(input)? != PLAIN_MAGIC {
             return Err(corrupt("its magic number is wrong"));
         }
@@ -74,10 +76,11 @@ impl Directory {
             let name_len = read_size(input, "the length of a bundle entry's name", MAX_NAME_BYTES)?;
             let mut name = Vec::new();
             copy(input, name_len, &mut name)?;
+            let record = len;
             len += 24 + name_len;
             end = end.max(offset + size);
             let id = TargetId::in_triple(&String::from_utf8_lossy(&name)).filter(|_| size > 0);
-            slots.extend(id.map(|id| Slot { id, offset, size }));
+            slots.extend(id.map(|id| Slot { id, offset, size, record }));
         }
         slots.sort_by_key(|slot| slot.offset);
         Ok(Self { slots, len, bundle_len: end.max(len) })
@@ -86,7 +89,9 @@ impl Directory {
 
 /// Reads a compressed bundle's header, after its magic. Returns a reader of the plain bundle
 /// inside, and the compressed size with the header, which version 1 does not record.
-fn decompress<'r>(input: &'r mut dyn BufRead) -> Result<(Box<dyn Read + 'r>, Option<u64>)> {
+pub(crate) fn decompress<'r>(
+    input: &'r mut dyn BufRead,
+) -> Result<(Box<dyn Read + 'r>, Option<u64>)> {
     let [version, method] = [read(input)?, read(input)?].map(u16::from_le_bytes);
     let (total, unpacked_size_bytes) = match version {
         1 => (None, 4),
@@ -142,7 +147,8 @@ fn from_plain<'a>(
 ) -> Result<&'a [u8]> {
     let directory = Directory::read(&mut &*bytes)?;
     let rest = bytes.get(directory.bundle_len as usize..).ok_or_else(ends_early)?;
-    for Slot { id, offset, size } in directory.slots.into_iter().filter(|slot| wanted(&slot.id)) {
+    for Slot { id, offset, size, .. } in directory.slots.into_iter().filter(|slot| wanted(&slot.id))
+    {
         entries
             .push(Entry { id, bytes: Cow::Borrowed(&bytes[offset as usize..][..size as usize]) });
     }
@@ -159,7 +165,8 @@ fn from_compressed<'a>(
     let (mut plain, total) = decompress(&mut input)?;
     let directory = Directory::read(&mut plain)?;
     let mut position = directory.len;
-    for Slot { id, offset, size } in directory.slots.into_iter().filter(|slot| wanted(&slot.id)) {
+    for Slot { id, offset, size, .. } in directory.slots.into_iter().filter(|slot| wanted(&slot.id))
+    {
         let gap = offset.checked_sub(position).ok_or_else(|| corrupt("its entries overlap"))?;
         let mut object = Vec::new();
         copy(&mut plain, gap, &mut io::sink())?;

@@ -38,6 +38,8 @@ pub struct Config {
     pub require_dispatch: bool,
     /// Whether the supervisor may ask where the waves are.
     pub may_time_out: bool,
+    /// Whether to rewrite code objects for A0 as they load.
+    pub rewrite: bool,
 }
 
 impl Config {

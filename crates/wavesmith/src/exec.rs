@@ -8,7 +8,7 @@ use std::{fs, io};
 use anyhow::Context;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use rustix::fs::{Access, access};
-use wavesmith_machine::{EngineKind, Stats};
+use wavesmith_machine::{Device, EngineKind, Stats, Stepping};
 
 /// How GPU code is executed, and what is reported about it.
 #[derive(clap::Args)]
@@ -33,6 +33,10 @@ pub struct ExecOptions {
     /// Fail if no kernel was dispatched
     #[arg(long)]
     pub require_dispatch: bool,
+
+    /// On gfx1250-a0, patch code that was built for B0 as it loads
+    #[arg(long)]
+    pub rewrite: bool,
 }
 
 impl ExecOptions {
@@ -46,6 +50,15 @@ impl ExecOptions {
                 Ok(access(Path::new(".").join(path).parent().unwrap_or(path), Access::WRITE_OK)?)
             }
         })
+    }
+
+    /// Whether code is to be rewritten for `device`.
+    pub fn rewrites_for(&self, device: &Device) -> anyhow::Result<bool> {
+        anyhow::ensure!(
+            !self.rewrite || device.stepping == Stepping::A0,
+            "--rewrite is for --gpu gfx1250-a0, but the GPU is {device}"
+        );
+        Ok(self.rewrite)
     }
 
     /// Writes the file of `--stats`, if there is one.

@@ -6,6 +6,7 @@
 mod device;
 mod files;
 mod paths;
+mod rewrite;
 mod rocm;
 mod signals;
 

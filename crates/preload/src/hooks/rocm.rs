@@ -10,7 +10,7 @@ use crate::{RUNTIME_LIBRARY, code_check, loaded, process, report, session, signa
 
 impl Original {
     /// Also finds a library that was opened with `RTLD_LOCAL`, as Python's modules are.
-    fn address_in(&self, library: &str) -> *mut c_void {
+    pub(super) fn address_in(&self, library: &str) -> *mut c_void {
         // SAFETY: the names are C strings. The library is loaded already, and stays so.
         self.address_or(|name| unsafe {
             let mut address = libc::dlsym(libc::RTLD_NEXT, name.as_ptr());

@@ -5,6 +5,7 @@ mod disasm;
 mod gpus;
 mod info;
 mod launch;
+mod rewrite;
 mod run;
 
 use std::process::ExitCode;
@@ -18,6 +19,7 @@ pub enum Command {
     Disasm(disasm::Disasm),
     Info(info::Info),
     Gpus(gpus::Gpus),
+    Rewrite(rewrite::Rewrite),
 }
 
 impl Command {
@@ -30,6 +32,7 @@ impl Command {
             Self::Disasm(command) => command.execute(),
             Self::Info(command) => command.execute(),
             Self::Gpus(command) => command.execute(),
+            Self::Rewrite(command) => command.execute(),
         }
     }
 }

@@ -90,6 +90,10 @@ impl Launch {
             Contents::read_code(&self.file, requested.device.as_ref().map(|gpu| gpu.target))?;
         let mut code = code::find(&file, &self.kernel, requested.device).with_context(in_file)?;
         self.gpu.amend(&mut code.device);
+        if self.exec.rewrites_for(&code.device)? {
+            let rewritten = wavesmith_rewrite::rewrite(&code.object, &Default::default());
+            code.object = rewritten.with_context(in_file)?.bytes.into();
+        }
 
         let (threads, engine) = (self.exec.threads.or(requested.threads), self.exec.engine);
         let options = Options {

@@ -65,6 +65,7 @@ impl Run {
         let mut gpus = gpu_choice::choose(requested.device, count, &self.command[0])?;
         self.gpu.amend(&mut gpus.device);
         Ok(Config {
+            rewrite: exec.rewrites_for(&gpus.device)?,
             gpus,
             threads: exec.threads.or(requested.threads),
             engine: exec.engine.resolve()?,

@@ -1,0 +1,127 @@
+//! The rewriter, with the command line and output of comgr's `hotswap-rewrite`.
+
+#[expect(dead_code, reason = "this needs only part of what the other commands do")]
+#[path = "../output.rs"]
+mod output;
+
+use std::ffi::{OsStr, OsString};
+use std::io::Write;
+use std::path::Path;
+use std::process::ExitCode;
+
+use wavesmith_object::map_file;
+use wavesmith_rewrite::hotswap::{self, ENTRY_TRAMPOLINES, STRICT_MODE, Status};
+
+use self::output::OutputFile;
+
+const USAGE: &str = "usage: hotswap-rewrite <elf_file> <source_isa> <target_isa> \
+[--entry-trampolines] [--strict-mode] [--bad-options-size] [--bad-options-flags] [--zero-size] \
+[--output <path>] [--dump <path>] [--check-idempotent] [--expect-status <status>]";
+
+/// A flag that the interface does not define.
+const UNKNOWN_FLAG: u64 = 4;
+
+#[derive(Default)]
+struct Flags<'a> {
+    options: u64,
+    has_bad_size: bool,
+    has_empty_input: bool,
+    checks_idempotency: bool,
+    output: Option<&'a OsStr>,
+    dump: Option<&'a OsStr>,
+    expected: Option<&'a OsStr>,
+}
+
+impl<'a> Flags<'a> {
+    /// Fails with the argument that is unknown, or lacks its value.
+    fn parse(arguments: &'a [OsString]) -> Result<Self, &'a OsStr> {
+        let (mut flags, mut rest) = (Self::default(), arguments.iter().map(OsString::as_os_str));
+        while let Some(argument) = rest.next() {
+            match argument.to_str().ok_or(argument)? {
+                "--entry-trampolines" => flags.options |= ENTRY_TRAMPOLINES,
+                "--strict-mode" => flags.options |= STRICT_MODE,
+                "--bad-options-flags" => flags.options |= UNKNOWN_FLAG,
+                "--bad-options-size" => flags.has_bad_size = true,
+                "--zero-size" => flags.has_empty_input = true,
+                "--check-idempotent" => flags.checks_idempotency = true,
+                "--output" => flags.output = Some(rest.next().ok_or(argument)?),
+                "--dump" => flags.dump = Some(rest.next().ok_or(argument)?),
+                "--expect-status" => flags.expected = Some(rest.next().ok_or(argument)?),
+                _ => return Err(argument),
+            }
+        }
+        Ok(flags)
+    }
+}
+
+fn write(path: &OsStr, bytes: &[u8]) -> Result<(), String> {
+    let write = || {
+        let mut file = OutputFile::create(path.as_ref())?;
+        file.write_all(bytes)?;
+        file.commit()
+    };
+    write().map_err(|error| format!("{error:#}"))
+}
+
+fn run([path, source, target]: &[OsString; 3], flags: &Flags) -> Result<(), String> {
+    let file = map_file(Path::new(path)).map_err(|_| format!("fopen : {}", path.display()))?;
+    let input = if flags.has_empty_input { &[][..] } else { &file };
+    let rewrite = |bytes: &[u8]| match (source.to_str(), target.to_str()) {
+        (Some(source), Some(target)) if !flags.has_bad_size => {
+            hotswap::rewrite(bytes, source, target, flags.options)
+        }
+        _ => Err(Status::InvalidArgument),
+    };
+    let outcome = rewrite(input);
+    let status = outcome.as_ref().err().copied().unwrap_or(Status::Success);
+    if flags.expected.is_some() || status == Status::InvalidArgument {
+        println!("RESULT: {status}");
+        let wrong = flags.expected.filter(|&expected| *expected != *status.to_string());
+        return wrong
+            .map_or(Ok(()), |it| Err(format!("expected status {}, saw {status}", it.display())));
+    }
+    let result = outcome.map_err(|status| format!("unexpected error status {status}"))?;
+    if let Some(path) = flags.output {
+        write(path, &result)?;
+    } else if flags.dump.is_some() || flags.checks_idempotency {
+        println!("REWRITE: SUCCESS");
+        flags.dump.map_or(Ok(()), |path| write(path, &result))?;
+        match flags.checks_idempotency.then(|| rewrite(&result)) {
+            None => {}
+            Some(Ok(again)) if again == result => println!("IDEMPOTENT: YES"),
+            Some(Ok(again)) => println!("IDEMPOTENT: NO ({} vs {})", again.len(), result.len()),
+            Some(Err(status)) => {
+                return Err(format!("idempotent rewrite failed with status {}", status as u32));
+            }
+        }
+        return Ok(());
+    } else if result.len() != input.len() {
+        return Err(format!("output size {} != input size {}", result.len(), input.len()));
+    } else if result != input {
+        return Err("output content differs from input".into());
+    }
+    println!("RESULT: SUCCESS");
+    Ok(())
+}
+
+fn main() -> ExitCode {
+    let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
+    let outcome = match arguments.split_first_chunk() {
+        Some((operands, flags)) => match Flags::parse(flags) {
+            Ok(flags) => run(operands, &flags),
+            Err(argument) => {
+                eprintln!("error: unknown argument: {}", argument.display());
+                return ExitCode::FAILURE;
+            }
+        },
+        None if arguments.is_empty() => {
+            let status = hotswap::rewrite(&[], "", "", 0).err().unwrap_or(Status::Success);
+            println!("NULL_ARGS: {status}");
+            Ok(())
+        }
+        None => Err(USAGE.into()),
+    };
+    outcome
+        .inspect_err(|text| println!("FAILED: {text}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
