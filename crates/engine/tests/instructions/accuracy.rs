@@ -182,14 +182,14 @@ fn division_rounds_correctly_step_by_step() {
                 });
             }
             let end = program.run(&start);
-            let registers = [0, 1, 2, 3, 4, 5].map(|at| end.get(Reg::vgpr(at)));
-            for lane in 0..64 {
-                let [a, b, quotient] = [0, 2, 4].map(|at| match is_double {
-                    true => f64::from_bits(
-                        u64::from(registers[at + 1][lane]) << 32 | u64::from(registers[at][lane]),
-                    ),
-                    false => f32::from_bits(registers[at][lane]).into(),
-                });
+            let [a, b, quotients] = [0, 2, 4].map(|at| {
+                let pairs = end.get(Reg::vgpr(at)).into_iter().zip(end.get(Reg::vgpr(at + 1)));
+                pairs.map(move |(low, high)| match is_double {
+                    true => f64::from_bits(u64::from(high) << 32 | u64::from(low)),
+                    false => f32::from_bits(low).into(),
+                })
+            });
+            for ((a, b), quotient) in a.zip(b).zip(quotients) {
                 let expected = if is_double { a / b } else { f64::from((a / b) as f32) };
                 assert!(
                     quotient.to_bits() == expected.to_bits()

@@ -49,7 +49,7 @@ fn is_approximate(operation: Operation, target: Target) -> bool {
             STEMS.contains(&stem)
                 || is_float_dot
                 || name.contains("_sr_")
-                || name.starts_with("image_")
+                || name.starts_with("image_sample")
         }
     }
 }
@@ -80,6 +80,10 @@ fn family(name: &str) -> String {
         "image_atomic_",
     ];
     match FAMILIES.iter().find(|&family| name.starts_with(family)) {
+        Some(&"image_sample") if is_modelled(Operation::from_name(name).unwrap()) => {
+            name.to_owned()
+        }
+        Some(&"image_sample") => "the other image_sample_*".to_owned(),
         Some(family) => format!("{family}*"),
         None if name.contains("_src2_") => "ds_*_src2_*".to_owned(),
         None => name.to_owned(),

@@ -77,8 +77,8 @@ fn put(state: &mut State, first: Reg, Place { lane, slot }: Place, width: u32, b
 }
 
 fn check(rng: &mut Rng, rigs: &mut [Rig], context: Context, template: Template, matrix: Matrix) {
-    let (instruction, [d, _, a, b, index, scale_a, scale_b]) =
-        instruction(&context, template).expect(template.mnemonic());
+    let (instruction, [d, _, a, b, index, scale_a, scale_b]) = instruction(&context, template)
+        .unwrap_or_else(|| panic!("cannot build {}", template.mnemonic()));
     let mut start = State::new(context, Precision::Step);
     let copies = if context.target.version().0 == 11 { start.lanes() as u32 / 16 } else { 1 };
     // The factors by block, line and k, as dense and scaled integers.

@@ -50,8 +50,9 @@ impl Type {
         let (max, near) = ((1 << exponent_bits) - 1, rng.u64(..60) >> rng.u32(..7));
         let exponent =
             [rng.u64(..=max), near, max - near, max / 2 + near, max / 2 - near][rng.usize(..5)];
-        let fraction = rng.u64(..) >> rng.u32(..2) * rng.u32(..64)
-            << rng.u32(..2) * rng.u32(..fraction_bits + 1);
+        let [high_zeros, low_zeros] =
+            [64, fraction_bits + 1].map(|most| rng.u32(..2) * rng.u32(..most));
+        let fraction = rng.u64(..) >> high_zeros << low_zeros;
         let bits = (rng.u64(..2) << exponent_bits | exponent) << fraction_bits
             | fraction & ((1 << fraction_bits) - 1);
         // C does not say what functions make of a signalling NaN.

@@ -5,7 +5,7 @@ use wavesmith_isa::{Feature, Field, Generation, Role};
 use super::atomic::Update;
 use super::location::Dwords;
 use super::{Location, fence_if_coherent, lds};
-use crate::ir::Space;
+use crate::ir::{Expr, Space};
 use crate::lift::Lifter;
 use crate::lift::name::Integer;
 
@@ -53,13 +53,8 @@ impl Datum {
     /// Loads into the destination, from its dword `first` on.
     pub fn load_registers<'a>(self, l: &Lifter<'a>, location: &Location<'a>, first: usize) {
         let dwords = self.load(l, location);
-        // Registers with error correction are written whole.
-        let has_ecc = l.has(Feature::Accumulators) || l.generation() == Generation::Gfx1250;
         match self.half {
-            Some(offset) if has_ecc => {
-                l.write(Role::Vdst, 0, l.constant(0).with_field(offset, 16, dwords[0]))
-            }
-            Some(offset) => l.set_result_field(offset, 16, dwords[0]),
+            Some(offset) => l.set_loaded_half(offset, dwords[0]),
             None => {
                 (first..).zip(dwords).for_each(|(dword, value)| l.write(Role::Vdst, dword, value))
             }
@@ -81,6 +76,17 @@ impl Datum {
             self.bytes,
             &dwords.map(|dword| l.read(role, dword) >> offset).collect::<Dwords>(),
         );
+    }
+}
+
+impl<'a> Lifter<'a> {
+    /// Writes the result of a `d16` load. Registers with error correction are written whole.
+    pub fn set_loaded_half(&self, offset: u32, value: Expr<'a>) {
+        if self.has(Feature::Accumulators) || self.generation() == Generation::Gfx1250 {
+            self.write(Role::Vdst, 0, self.constant(0).with_field(offset, 16, value));
+        } else {
+            self.set_result_field(offset, 16, value);
+        }
     }
 }
 

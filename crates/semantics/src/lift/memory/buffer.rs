@@ -103,7 +103,7 @@ impl<'a> Descriptor<'a> {
     }
 }
 
-fn locate<'a>(l: &Lifter<'a>) -> Location<'a> {
+pub fn locate<'a>(l: &Lifter<'a>) -> Location<'a> {
     if l.flag(Field::Tfe) {
         l.unmodelled("tfe");
     }

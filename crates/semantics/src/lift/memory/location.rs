@@ -46,6 +46,11 @@ impl<'a> Location<'a> {
         self.lanes & candidates & offset.lt_u(room.clamp_s(0, u32::MAX.into()).low())
     }
 
+    /// The same, for an access that is in range if its first byte is.
+    pub fn all_or_nothing(self) -> Self {
+        Location { lanes: self.reaching(1), bounds: None, ..self }
+    }
+
     /// The single dwords of the lanes that are only partly in range, with those lanes.
     fn leftovers(&self, bytes: u8) -> impl Iterator<Item = (Expr<'a>, Address<'a>)> {
         let count = if self.bounds.is_some() { bytes.div_ceil(4) - 1 } else { 0 };

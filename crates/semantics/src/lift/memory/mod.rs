@@ -8,10 +8,14 @@ mod atomic;
 mod buffer;
 pub mod flat;
 mod gws;
+mod image;
 pub mod lds;
 mod location;
+mod sampler;
 mod scalar;
 mod tensor;
+mod texel;
+mod typed;
 
 use wavesmith_isa::Field;
 
@@ -26,7 +30,8 @@ pub fn find(name: &str) -> Option<Rule> {
     let (space, rest) = name.split_once('_')?;
     match space {
         "flat" | "global" | "scratch" | "cluster" => flat::find(space, rest),
-        "buffer" => buffer::find(rest),
+        "buffer" | "tbuffer" => typed::find(rest).or_else(|| buffer::find(rest)),
+        "image" => image::find(rest),
         "ds" => gws::find(rest).or_else(|| lds::find(rest)),
         "tensor" => tensor::find(rest),
         "s" => scalar::find(rest),

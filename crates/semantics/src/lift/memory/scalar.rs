@@ -42,7 +42,7 @@ pub fn find(name: &str) -> Option<Rule> {
 fn address<'a>(l: &Lifter<'a>, base: Expr<'a>, bytes: u8) -> Address<'a> {
     let aligned = !(u64::from(bytes.min(4)) - 1);
     let scale = if l.flag(Field::ScaleOffset) { bytes.into() } else { 1 };
-    let index = l.uniform(l.read(Role::Soffset, 0)).zero_extend() * scale & aligned;
+    let index = (l.uniform(l.read(Role::Soffset, 0)).zero_extend() * scale) & aligned;
     let offset = (l.field(Field::Offset) & aligned as u32) as i32;
     Address { space: Space::Global, base: Some(l.uniform(base) & aligned), index, offset }
 }

@@ -117,7 +117,8 @@ fn look_up(l: &Lifter<'_>, width: u32) {
 fn permute_bytes<'a>(high: Expr<'a>, low: Expr<'a>, selectors: Expr<'a>) -> Expr<'a> {
     BYTES.into_iter().fold(low.like(0), |result, at| {
         let selector = selectors.field(at, 8);
-        let byte = || selector.has(4).select(high, low).rotr((selector << 3) - u64::from(at) & 31);
+        let byte =
+            || selector.has(4).select(high, low).rotr(((selector << 3) - u64::from(at)) & 31);
         let sign = || (selector.has(2).select(high, low) << (!selector << 4 & 16)).sar(31);
         let filled = || selector.equals(12).select(low.like(0), u64::MAX);
         let picked = match selector.constant() {

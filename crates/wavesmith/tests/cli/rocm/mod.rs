@@ -37,6 +37,7 @@ tests! {
         programs::kernels_give_the_hosts_results,
         programs::wave64_kernels_give_the_hosts_results_on_rdna,
         programs::runtime_features_work,
+        programs::textures_and_surfaces_work,
         programs::one_worker_thread_is_enough,
         programs::the_gpu_comes_from_the_programs_code,
         programs::the_gpu_comes_from_a_librarys_code,

@@ -88,6 +88,14 @@ pub fn kernels_give_the_hosts_results(rocm: Rocm) {
     passes_everywhere(rocm, rocm.targets(), &program, scratch_folder().path(), &KERNELS);
 }
 
+pub fn textures_and_surfaces_work(rocm: Rocm) {
+    // CDNA 3 has no images.
+    let targets: Vec<_> = rocm.targets().iter().copied().filter(|&name| name != "gfx942").collect();
+    let program = rocm.build_for(&targets, "textures.hip", &[]);
+    let kernels = ["fetch", "sample", "negate"];
+    passes_everywhere(rocm, &targets, &program, scratch_folder().path(), &kernels);
+}
+
 pub fn wave64_kernels_give_the_hosts_results_on_rdna(rocm: Rocm) {
     let rdna: Vec<_> =
         rocm.targets().iter().copied().filter(|name| name.starts_with("gfx1")).collect();
