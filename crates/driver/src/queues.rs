@@ -47,7 +47,7 @@ impl Queues {
             abi::QUEUE_TYPE_SDMA | abi::QUEUE_TYPE_SDMA_XGMI | abi::QUEUE_TYPE_SDMA_BY_ENG_ID => {
                 QueueKind::Sdma
             }
-            abi::QUEUE_TYPE_COMPUTE => return Err(Error::Unmodelled("a PM4 queue".into())),
+            abi::QUEUE_TYPE_COMPUTE => QueueKind::Pm4,
             _ => return Err(INVALID),
         };
         let slot = self.queues.iter().position(Option::is_none).ok_or(Errno::NOMEM)?;

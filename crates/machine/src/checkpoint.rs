@@ -12,8 +12,8 @@ use wavesmith_engine::Workgroup;
 use wavesmith_memory::{AddressSpace, Region};
 
 use crate::dispatch::Totals;
-use crate::packet::{Command, Packet};
-use crate::queue::Queue;
+use crate::packet::Packet;
+use crate::queue::{Activity, Queue};
 use crate::workers::{Executor, Job, Resident};
 use crate::{Device, Error, Machine, QueueDescriptor, QueueId, QueueKind};
 
@@ -93,8 +93,8 @@ impl Checkpoint {
 }
 
 impl Machine {
-    /// Pauses the machine to copy it. Its queues must be AQL queues without doorbells, since the
-    /// others have state in the host.
+    /// Pauses the machine to copy it. Its queues must be AQL queues without doorbells, which
+    /// belong to a driver, and without PM4 state.
     pub fn checkpoint(&self) -> Result<Checkpoint, Error> {
         self.paused(|executors| {
             let (regions, queues) = (self.space().regions(), self.shared.queues.all());
@@ -146,7 +146,7 @@ impl Machine {
         let Some(progress) = &saved.dispatch else { return Ok(()) };
 
         queue.advance(&mut self.space().view(), &self.shared);
-        let dispatch = queue.current().and_then(|current| current.2);
+        let dispatch = queue.activity().dispatch;
         let dispatch = dispatch.ok_or_else(|| corrupt("a dispatch cannot be started again"))?;
         dispatch.skip(progress.claimed);
         dispatch.contribute(progress.totals);
@@ -179,16 +179,12 @@ fn save_region(space: &AddressSpace, Region { span, .. }: &Region) -> Result<Sav
 }
 
 fn save_queue(queue: &Queue, executors: &[MutexGuard<Executor>]) -> Result<SavedQueue, Error> {
-    let QueueDescriptor { kind, ring, ring_bytes, read_pointer, write_pointer, doorbell } =
-        queue.descriptor;
-    if kind != QueueKind::Aql || doorbell.is_some() || queue.is_stopped() {
+    let QueueDescriptor { ring, ring_bytes, read_pointer, write_pointer, .. } = queue.descriptor;
+    if !queue.is_savable() {
         return Err(Error::Unsavable(queue.id));
     }
-    let (mut packet, dispatch) = queue.current().map(|current| (current.1, current.2)).unzip();
-    let dispatch = dispatch.flatten().map(|dispatch| {
-        if let Some(Packet { command: Command::Dispatch(launch), .. }) = &mut packet {
-            launch.dependency = 0;
-        }
+    let Activity { packet, dispatch, .. } = queue.activity();
+    let dispatch = dispatch.map(|dispatch| {
         let save = |resident: &Resident| {
             (dispatch.grid.index(&resident.place), resident.workgroup.save().into())
         };

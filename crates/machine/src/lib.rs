@@ -12,6 +12,7 @@ mod device;
 mod dispatch;
 mod host;
 mod machine;
+mod pm4;
 mod queue;
 mod report;
 pub mod runtime;

@@ -58,7 +58,7 @@ pub enum Error {
     #[error("there is no {0}")]
     NoQueue(QueueId),
     /// A checkpoint cannot hold this queue.
-    #[error("{0} cannot be saved: it has faulted, or belongs to a driver")]
+    #[error("{0} cannot be saved: it has faulted, belongs to a driver or has PM4 state")]
     Unsavable(QueueId),
     /// A checkpoint cannot be restored.
     #[error("bad checkpoint: {0}")]

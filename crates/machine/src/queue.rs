@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 use wavesmith_memory::{AccessError, AddressSpace, View};
 
 use crate::aql::AqlQueue;
-use crate::dispatch::Dispatch;
+use crate::dispatch::{Dispatch, Launcher};
 use crate::machine::{Shared, lock};
 use crate::packet::{self, Packet};
+use crate::pm4::Pm4;
 use crate::sdma::SdmaQueue;
 use crate::{Device, Error, Fault, FaultKind, LaunchError};
 
@@ -30,6 +31,9 @@ impl fmt::Display for QueueId {
 pub enum QueueKind {
     /// Kernels and barriers. Its indices count packets.
     Aql,
+    /// The command processor's own packets. Its indices count dwords, and its read index is 32 bits
+    /// that wrap with the ring.
+    Pm4,
     /// Copies. Its indices count bytes.
     Sdma,
 }
@@ -73,6 +77,7 @@ pub enum QueueError {
 
 enum Processor {
     Aql(Box<AqlQueue>),
+    Pm4(Box<Pm4>),
     Sdma(SdmaQueue),
     /// The queue has faulted or been destroyed.
     Stopped,
@@ -80,6 +85,7 @@ enum Processor {
 
 struct State {
     processor: Processor,
+    launcher: Launcher,
     /// The write index as of the last ring of the doorbell.
     write_index: u64,
     enabled: bool,
@@ -90,9 +96,37 @@ impl State {
         if let Processor::Aql(aql) = &self.processor { Some(aql) } else { None }
     }
 
-    fn dispatch(&self) -> Option<&Arc<Dispatch>> {
-        self.aql()?.dispatch()
+    /// False if it had stopped before.
+    fn stop(&mut self) -> bool {
+        if let Some(dispatch) = std::mem::take(&mut self.launcher).running() {
+            dispatch.cancel();
+        }
+        !matches!(std::mem::replace(&mut self.processor, Processor::Stopped), Processor::Stopped)
     }
+
+    fn dispatch(&self) -> Option<&Arc<Dispatch>> {
+        self.launcher.running()
+    }
+}
+
+/// What a packet processor works with.
+pub(crate) struct Context<'a> {
+    pub queue: &'a Queue,
+    pub shared: &'a Shared,
+    pub view: &'a mut View,
+    /// Set once anything has happened.
+    pub has_moved: bool,
+}
+
+/// What a queue is in the middle of.
+#[derive(Default)]
+pub(crate) struct Activity {
+    /// How far it has got in its ring.
+    pub read_index: u64,
+    pub packet: Option<Packet>,
+    pub dispatch: Option<Arc<Dispatch>>,
+    /// The address that a PM4 ring waits on.
+    pub awaited: Option<u64>,
 }
 
 /// The atomics let idle workers pass over a quiet queue without writing to shared memory.
@@ -125,6 +159,7 @@ impl Queue {
             QueueKind::Aql => {
                 Processor::Aql(Box::new(AqlQueue::new(space.load_u64(descriptor.read_pointer)?)))
             }
+            QueueKind::Pm4 => Processor::Pm4(Box::new(Pm4::with_ring(ring, ring_bytes))),
             QueueKind::Sdma => Processor::Sdma(SdmaQueue::new(device.target)),
         };
         if let Some(doorbell) = descriptor.doorbell {
@@ -134,7 +169,12 @@ impl Queue {
             id,
             device: device.clone(),
             descriptor,
-            state: Mutex::new(State { processor, write_index: 0, enabled: true }),
+            state: Mutex::new(State {
+                processor,
+                launcher: Launcher::default(),
+                write_index: 0,
+                enabled: true,
+            }),
             doorbell_seen: u64::MAX.into(),
             watching: descriptor.doorbell.is_none().into(),
             offering: false.into(),
@@ -165,7 +205,7 @@ impl Queue {
         let result = self.process(&mut state, view, shared);
         let packet = state.aql().map(AqlQueue::read_index);
         if result.is_err() {
-            state.processor = Processor::Stopped;
+            state.stop();
         }
         self.publish(&state);
         drop(state);
@@ -193,13 +233,16 @@ impl Queue {
             view.refresh();
         }
         let limit = if state.enabled { state.write_index } else { 0 };
+        let mut cx = Context { queue: self, shared, view, has_moved: false };
         match &mut state.processor {
-            Processor::Aql(aql) => aql.advance(self, limit, view, shared),
+            Processor::Aql(aql) => aql.advance(limit, &mut state.launcher, &mut cx)?,
+            Processor::Pm4(pm4) => pm4.advance(limit, &mut state.launcher, &mut cx)?,
             Processor::Sdma(sdma) if state.enabled => {
-                sdma.advance(&self.descriptor, limit, view, &*shared.host)
+                return sdma.advance(&self.descriptor, limit, cx.view, &*shared.host);
             }
-            Processor::Sdma(_) | Processor::Stopped => Ok(false),
+            Processor::Sdma(_) | Processor::Stopped => {}
         }
+        Ok(cx.has_moved)
     }
 
     fn publish(&self, state: &State) {
@@ -207,7 +250,7 @@ impl Queue {
             Processor::Aql(aql) => {
                 self.descriptor.doorbell.is_none() || aql.read_index() < state.write_index
             }
-            Processor::Sdma(_) => true,
+            Processor::Pm4(_) | Processor::Sdma(_) => true,
             Processor::Stopped => false,
         };
         self.watching.store(watching, Relaxed);
@@ -226,11 +269,14 @@ impl Queue {
         dispatch
     }
 
-    /// The packet in progress: its index, itself, and its dispatch.
-    pub fn current(&self) -> Option<(u64, Packet, Option<Arc<Dispatch>>)> {
+    pub fn activity(&self) -> Activity {
         let state = lock(&self.state);
-        let aql = state.aql()?;
-        Some((aql.read_index(), aql.packet()?, aql.dispatch().cloned()))
+        let (read_index, packet, awaited) = match &state.processor {
+            Processor::Aql(aql) => (aql.read_index(), aql.packet(), None),
+            Processor::Pm4(pm4) => (pm4.read_index(), None, pm4.awaited()),
+            Processor::Sdma(_) | Processor::Stopped => return Activity::default(),
+        };
+        Activity { read_index, packet, awaited, dispatch: state.dispatch().cloned() }
     }
 
     /// Goes on with the packet that was in progress at a checkpoint.
@@ -240,8 +286,10 @@ impl Queue {
         }
     }
 
-    pub fn is_stopped(&self) -> bool {
-        matches!(lock(&self.state).processor, Processor::Stopped)
+    /// Whether guest memory and its [`Activity`] are all the state that it has.
+    pub fn is_savable(&self) -> bool {
+        self.descriptor.doorbell.is_none()
+            && lock(&self.state).aql().is_some_and(|aql| !aql.has_pm4_state())
     }
 
     pub fn is_enabled(&self) -> bool {
@@ -255,11 +303,8 @@ impl Queue {
     /// Abandons its dispatch, and never touches its ring again. False if it had stopped before.
     pub fn stop(&self) -> bool {
         let mut state = lock(&self.state);
-        if let Some(dispatch) = state.dispatch() {
-            dispatch.cancel();
-        }
-        let old = std::mem::replace(&mut state.processor, Processor::Stopped);
+        let was_running = state.stop();
         self.publish(&state);
-        !matches!(old, Processor::Stopped)
+        was_running
     }
 }

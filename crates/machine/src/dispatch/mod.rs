@@ -1,6 +1,7 @@
 //! One kernel launch, which workers share out among themselves.
 
 mod grid;
+mod launcher;
 mod resources;
 mod startup;
 
@@ -10,17 +11,18 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 pub(crate) use grid::{Grid, Place};
+pub(crate) use launcher::Launcher;
 pub use resources::LaunchError;
 use serde::{Deserialize, Serialize};
 use startup::Startup;
-use wavesmith_engine::{Precision, Shape};
+use wavesmith_engine::Shape;
 use wavesmith_isa::{Feature, Target};
-use wavesmith_memory::View;
 use wavesmith_object::KernelDescriptor;
 
 use crate::machine::lock;
 use crate::packet::Launch;
-use crate::{Device, QueueId, now};
+use crate::queue::Context;
+use crate::{QueueId, now};
 
 /// Names a workgroup among all that a machine runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,6 +43,15 @@ pub(crate) struct Origin {
     pub packet_address: u64,
     pub packet_index: u64,
     pub slot: u32,
+}
+
+/// Where a kernel's start-up is described.
+#[derive(Clone, Copy)]
+pub(crate) enum Source<'a> {
+    /// In the descriptor that the launch names.
+    Memory,
+    /// In registers that PM4 packets have set. The launch names the code itself.
+    Registers { descriptor: KernelDescriptor, user_data: &'a [u32] },
 }
 
 /// The work done for a dispatch, by one thread or by all.
@@ -81,18 +92,21 @@ pub(crate) struct Dispatch {
 }
 
 impl Dispatch {
-    pub fn new(
+    fn new(
         launch: &Launch,
+        source: Source,
         origin: Origin,
-        device: &Device,
         target: Target,
-        precision: Precision,
-        view: &mut View,
+        cx: &mut Context,
     ) -> Result<Self, LaunchError> {
-        let started = now();
+        let (started, device, precision) = (now(), &cx.queue.device, cx.shared.precision);
         let unreadable = |error| LaunchError::Unreadable { what: "descriptor", error };
-        let descriptor =
-            KernelDescriptor::from_bytes(&view.read_array(launch.kernel).map_err(unreadable)?);
+        let descriptor = match source {
+            Source::Memory => KernelDescriptor::from_bytes(
+                &cx.view.read_array(launch.kernel).map_err(unreadable)?,
+            ),
+            Source::Registers { descriptor, .. } => descriptor,
+        };
         let mut shape = resources::shape(launch, &descriptor, target, device.stepping, precision)?;
         let residency = resources::fit(&mut shape, launch, &descriptor, device)?;
         // Trap temporaries have 16 bits for each of y and z.
@@ -100,23 +114,24 @@ impl Dispatch {
         let grid = Grid::new(launch)
             .filter(|grid| grid.clusters[1].max(grid.clusters[2]) <= limit)
             .ok_or(LaunchError::GridTooLarge { grid: launch.grid, target })?;
+        let mut user_sgprs = match source {
+            Source::Memory => startup::user_sgprs(launch, &origin, &descriptor, &shape, cx.view)?,
+            Source::Registers { user_data, .. } => user_data.iter().copied().collect(),
+        };
+        user_sgprs.truncate(descriptor.user_sgprs(target) as usize);
         Ok(Self {
             launch: *launch,
             origin,
             entry: launch.kernel.wrapping_add_signed(descriptor.entry_offset()),
             shape,
             grid,
-            startup: Startup::new(launch, &origin, &descriptor, &shape, view)?,
+            startup: Startup::new(launch, &origin, &descriptor, &shape, &user_sgprs),
             residency,
             started,
             expected_nanos: None,
             cancelled: false.into(),
             progress: Progress::default(),
         })
-    }
-
-    pub fn expecting(self, expected_nanos: Option<u64>) -> Self {
-        Self { expected_nanos, ..self }
     }
 
     pub fn workgroup_id(&self, place: &Place) -> WorkgroupId {

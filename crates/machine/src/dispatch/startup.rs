@@ -74,7 +74,7 @@ fn preloaded_dwords(descriptor: &KernelDescriptor, target: Target) -> u32 {
     if has_preload { descriptor.get(field::KERNARG_PRELOAD_LENGTH) } else { 0 }
 }
 
-fn user_sgprs(
+pub(super) fn user_sgprs(
     launch: &Launch,
     origin: &Origin,
     descriptor: &KernelDescriptor,
@@ -104,7 +104,6 @@ fn user_sgprs(
         let unreadable = |error| LaunchError::Unreadable { what: "arguments", error };
         sgprs.push(u32::from_le_bytes(bytes.map_err(unreadable)?));
     }
-    sgprs.truncate(count as usize);
     Ok(sgprs)
 }
 
@@ -163,8 +162,8 @@ impl Startup {
         origin: &Origin,
         descriptor: &KernelDescriptor,
         shape: &Shape,
-        view: &mut View,
-    ) -> Result<Self, LaunchError> {
+        user: &[u32],
+    ) -> Self {
         let (target, lanes) = (shape.context.target, shape.context.wave_size.lanes() as usize);
         let ids_in_ttmps = target.has(Feature::ArchitectedSgprs);
         let wants_id =
@@ -183,7 +182,6 @@ impl Startup {
             // The wave's offset into scratch, which is 0 as each wave has its own.
             next_sgpr();
         }
-        let user = user_sgprs(launch, origin, descriptor, shape, view)?;
         let block = |first| from_fn(|index| user.get(first + index).copied().unwrap_or(0));
 
         let has_yz = u32::from(wants_id[1] || wants_id[2]);
@@ -206,7 +204,7 @@ impl Startup {
         let has_prologue =
             preloaded_dwords(descriptor, target) > 0 && target.generation() == Generation::Gfx9;
         let entry = launch.kernel.wrapping_add_signed(descriptor.entry_offset());
-        Ok(Self {
+        Self {
             pc: entry.wrapping_add(if has_prologue { PRELOAD_PROLOGUE_BYTES } else { 0 }),
             mode: initial_mode(descriptor, target),
             lanes,
@@ -217,7 +215,7 @@ impl Startup {
             cluster_sizes: target.has(Feature::Clusters).then_some(cluster_sizes),
             partial: from_fn(|axis| launch.grid[axis] / whole[axis]),
             layouts: from_fn(layout),
-        })
+        }
     }
 
     /// Makes `workgroup` the one at `place`, and returns how many waves it has.

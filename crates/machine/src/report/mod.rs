@@ -21,6 +21,11 @@ pub(crate) fn image_at(space: &AddressSpace, address: u64) -> Option<LoadedImage
     LoadedImage::find(address, |at, bytes| is_mapped(at) && space.read(at, bytes).is_ok())
 }
 
+/// The name of the kernel whose descriptor, or whose code, is at `address`.
+pub(crate) fn kernel_symbol(image: &LoadedImage, address: u64) -> Option<&str> {
+    image.kernel(address).or_else(|| Some(&image.function(address)?.name))
+}
+
 /// An instruction of a running kernel.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CodeLocation {
@@ -60,7 +65,7 @@ impl<'a> Namer<'a> {
     }
 
     fn symbol(&self) -> Option<&str> {
-        self.image.as_ref()?.kernel(self.dispatch.launch.kernel)
+        kernel_symbol(self.image.as_ref()?, self.dispatch.launch.kernel)
     }
 
     fn kernel(&self) -> String {

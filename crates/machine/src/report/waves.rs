@@ -9,7 +9,8 @@ use wavesmith_engine::WaveStatus;
 use super::{Namer, printable};
 use crate::dispatch::Dispatch;
 use crate::machine::Shared;
-use crate::packet::{Command, Packet};
+use crate::packet::Command;
+use crate::queue::Activity;
 use crate::signal;
 use crate::workers::Executor;
 
@@ -26,27 +27,26 @@ impl WaveReport {
     pub(crate) fn new(shared: &Shared, executors: &[MutexGuard<Executor>]) -> Self {
         let mut lines = Vec::new();
         for queue in shared.queues.all() {
-            let Some((packet, Packet { command, .. }, dispatch)) = queue.current() else {
-                continue;
-            };
-            let heading = format!("{}, packet {packet}", queue.id);
-            match dispatch {
-                Some(dispatch) => {
-                    describe_dispatch(&mut lines, &heading, &dispatch, shared, executors)
-                }
-                None => lines.push(format!("{heading}: waits for {}", awaited(&command, shared))),
+            let Activity { read_index, packet, dispatch, awaited } = queue.activity();
+            let heading = format!("{}, packet {read_index}", queue.id);
+            if let Some(dispatch) = dispatch {
+                describe_dispatch(&mut lines, &heading, &dispatch, shared, executors);
+            } else if let Some(packet) = packet {
+                lines.push(format!("{heading}: waits for {}", awaited_by(&packet.command, shared)));
+            } else if let Some(address) = awaited {
+                lines.push(format!("{heading}: waits for the word at {address:#x}"));
             }
         }
         Self { lines }
     }
 }
 
-fn awaited(command: &Command, shared: &Shared) -> String {
+fn awaited_by(command: &Command, shared: &Shared) -> String {
     let signals = match command {
         Command::BarrierAnd(signals) | Command::BarrierOr(signals) => signals.as_slice(),
         Command::BarrierValue { signal, .. } => std::slice::from_ref(signal),
         Command::Dispatch(launch) => std::slice::from_ref(&launch.dependency),
-        Command::Pm4 { .. } => &[],
+        Command::Pm4 { address, .. } => return format!("its PM4 packets at {address:#x}"),
     };
     let describe = |&signal: &u64| match shared.space.load_u64(signal.wrapping_add(signal::VALUE)) {
         Ok(value) => format!("signal {signal:#x} (now {})", value as i64),

@@ -143,6 +143,8 @@ impl Job {
                 dispatch.startup.start(&mut workgroup, &dispatch.grid, &place, &mut layout) as u64;
             if let Some(observer) = &shared.observer {
                 observer.workgroup_started(dispatch.workgroup_id(&place), &mut workgroup);
+                // It may have changed registers that the next start would take as given.
+                layout = None;
             }
             if !run(&mut workgroup, &place, dispatch, &mut tools.worker, shared)? {
                 dispatch.suspended().fetch_add(1, Relaxed);

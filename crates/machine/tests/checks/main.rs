@@ -5,6 +5,7 @@ mod config;
 mod instructions;
 mod memory;
 mod packets;
+mod pm4;
 mod progress;
 mod rig;
 mod waves;

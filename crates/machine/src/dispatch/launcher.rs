@@ -1,0 +1,95 @@
+//! Starts a queue's dispatches one at a time, and remembers its kernels.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use wavesmith_isa::Target;
+use wavesmith_memory::AddressSpace;
+use wavesmith_object::{LoadedImage, demangle};
+
+use super::{Dispatch, Origin, Source};
+use crate::packet::Launch;
+use crate::queue::Context;
+use crate::report::{image_at, kernel_symbol};
+use crate::{DispatchStats, QueueError, now};
+
+struct Known {
+    target: Target,
+    /// How long a workgroup took last time.
+    workgroup_nanos: Option<u64>,
+}
+
+#[derive(Default)]
+pub(crate) struct Launcher {
+    running: Option<Arc<Dispatch>>,
+    /// Kernels go by their address, which another may have once this has changed.
+    code_epoch: u64,
+    known: FxHashMap<u64, Known>,
+    images: Vec<LoadedImage>,
+}
+
+impl Launcher {
+    pub fn running(&self) -> Option<&Arc<Dispatch>> {
+        self.running.as_ref()
+    }
+
+    pub fn start(
+        &mut self,
+        launch: &Launch,
+        source: Source,
+        origin: Origin,
+        cx: &mut Context,
+    ) -> Result<(), QueueError> {
+        let (Context { queue, shared, .. }, code_epoch) = (&*cx, cx.shared.space.code_epoch());
+        if self.code_epoch != code_epoch {
+            *self = Self { code_epoch, ..Self::default() };
+        }
+        let known = self.known.entry(launch.kernel).or_insert_with(|| Known {
+            target: shared.host.code_target(launch.kernel).unwrap_or(queue.device.target),
+            workgroup_nanos: None,
+        });
+        match Dispatch::new(launch, source, origin, known.target, cx) {
+            Ok(dispatch) => {
+                self.running =
+                    Some(Arc::new(Dispatch { expected_nanos: known.workgroup_nanos, ..dispatch }));
+                Ok(())
+            }
+            Err(error) => {
+                let kernel = demangle(&self.name(&cx.shared.space, launch.kernel));
+                Err(QueueError::Launch { kernel, error })
+            }
+        }
+    }
+
+    /// Accounts for the dispatch if it has finished, and says whether none is running now.
+    pub fn is_free(&mut self, cx: &Context) -> bool {
+        let Some(dispatch) = self.running.take_if(|dispatch| dispatch.is_finished()) else {
+            return self.running.is_none();
+        };
+        let (totals, kernel) = (dispatch.totals(), dispatch.launch.kernel);
+        if let Some(known) = self.known.get_mut(&kernel) {
+            known.workgroup_nanos = Some(totals.busy_nanos / dispatch.grid.workgroups());
+        }
+        if cx.shared.statistics {
+            let run_nanos = (now() - dispatch.started).saturating_sub(totals.compile_nanos);
+            cx.shared.host.dispatch_finished(DispatchStats {
+                kernel: self.name(&cx.shared.space, kernel),
+                waves: totals.waves,
+                wave_instructions: totals.wave_instructions,
+                compile_seconds: totals.compile_nanos as f64 / 1e9,
+                run_seconds: run_nanos as f64 / 1e9,
+            });
+        }
+        true
+    }
+
+    /// The kernel's symbol. A runtime's built-in kernels have none, and go by their address.
+    fn name(&mut self, space: &AddressSpace, kernel: u64) -> String {
+        if !self.images.iter().any(|image| image.range().contains(&kernel)) {
+            self.images
+                .extend(image_at(space, kernel).filter(|image| image.range().contains(&kernel)));
+        }
+        let name = self.images.iter().find_map(|image| kernel_symbol(image, kernel));
+        name.map_or_else(|| format!("{kernel:#x}"), str::to_owned)
+    }
+}
