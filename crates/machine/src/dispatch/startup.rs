@@ -45,7 +45,6 @@ struct Layout {
 pub(crate) struct Startup {
     pc: u64,
     mode: Mode,
-    lanes: usize,
     id_vgprs: usize,
     /// The user SGPRs, and zeroes for the system ones after them.
     sgprs: ArrayVec<[u32; BLOCK], 5>,
@@ -207,7 +206,6 @@ impl Startup {
         Self {
             pc: entry.wrapping_add(if has_prologue { PRELOAD_PROLOGUE_BYTES } else { 0 }),
             mode: initial_mode(descriptor, target),
-            lanes,
             id_vgprs: plan.id_vgprs(),
             sgprs: (0..used).step_by(BLOCK).map(block).collect(),
             id_sgprs,

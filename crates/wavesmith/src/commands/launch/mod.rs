@@ -14,16 +14,12 @@ use anyhow::{Context, Result, anyhow};
 use buffers::Buffers;
 use kernarg::Kernarg;
 use wavesmith_machine::runtime::{Config, Error, Runtime};
-use wavesmith_machine::{Device, Options, Stats};
+use wavesmith_machine::{Options, Stats};
 use wavesmith_object::{CodeObject, demangle};
 
 use crate::exec::ExecOptions;
-use crate::input::Contents;
-use wavesmith_machine::{Options, Stats};
-use wavesmith_object::{CodeObject, demangle, map_file};
-
-use crate::exec::ExecOptions;
 use crate::gpu::GpuOptions;
+use crate::input::Contents;
 
 const KERNARG_HELP: &str = "\
 Kernel arguments:
