@@ -16,6 +16,8 @@ const CAPABILITY_DOORBELL_2_0: u64 = 0x2000;
 const CAPABILITY_ASIC_REVISION_SHIFT: u32 = 22;
 const CAPABILITY_SRAM_ECC: u64 = 0x0400_0000;
 const CAPABILITY_SVM: u64 = 0x0800_0000;
+/// Without this, ROCr 7 fails to shut down and cannot be started again.
+const CAPABILITY_DEBUG_FIRMWARE: u64 = 0x2000_0000;
 const HEAP_SYSTEM: u64 = 0;
 const HEAP_PUBLIC_VRAM: u64 = 1;
 const CACHE_DATA_OF_GPU: u64 = 9;
@@ -138,7 +140,8 @@ fn gpu(gpus: &Gpus, index: u32) -> Node {
             // Above every version that a runtime has a workaround for.
             fw_version: 1023,
             sdma_fw_version: 1023,
-            capability: CAPABILITY_DOORBELL_2_0 | CAPABILITY_SVM | revision | if has_ecc { CAPABILITY_SRAM_ECC } else { 0 },
+            capability: CAPABILITY_DOORBELL_2_0 | CAPABILITY_SVM | CAPABILITY_DEBUG_FIRMWARE
+                | revision | if has_ecc { CAPABILITY_SRAM_ECC } else { 0 },
             debug_prop: 0,
             unique_id: u64::from_be_bytes(*b"wavesmi\0") + u64::from(index),
             num_xcc: device.xccs,

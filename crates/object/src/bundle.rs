@@ -131,12 +131,27 @@ pub(crate) fn extract<'a>(
 ) -> Result<Vec<Entry<'a>>> {
     let mut entries = Vec::new();
     while let Some(start) = bytes.iter().position(|&byte| byte != 0) {
-        let bundle = &bytes[start..];
-        let extract =
-            if bundle.starts_with(COMPRESSED_MAGIC) { from_compressed } else { from_plain };
-        bytes = extract(bundle, wanted, &mut entries)?;
+        bytes = from_either(&bytes[start..], wanted, &mut entries)?;
     }
     Ok(entries)
+}
+
+/// Like [`code_objects`](crate::code_objects), for the one bundle at the start of `bytes`.
+pub fn code_objects_in_bundle(
+    bytes: &[u8],
+    mut wanted: impl FnMut(&TargetId) -> bool,
+) -> Result<Vec<Entry<'_>>> {
+    let mut entries = Vec::new();
+    from_either(bytes, &mut wanted, &mut entries).map(|_| entries)
+}
+
+fn from_either<'a>(
+    bytes: &'a [u8],
+    wanted: &mut dyn FnMut(&TargetId) -> bool,
+    entries: &mut Vec<Entry<'a>>,
+) -> Result<&'a [u8]> {
+    let extract = if bytes.starts_with(COMPRESSED_MAGIC) { from_compressed } else { from_plain };
+    extract(bytes, wanted, entries)
 }
 
 /// Takes entries from one plain bundle, and returns what follows it.

@@ -17,7 +17,7 @@ mod symbol;
 mod target_id;
 pub mod write;
 
-pub use bundle::targets_in_bundle;
+pub use bundle::{code_objects_in_bundle, targets_in_bundle};
 pub use code_object::{CodeObject, Kernel, Section};
 pub use container::{Entry, code_objects, map_file, targets_in, targets_in_file};
 pub use descriptor::KernelDescriptor;

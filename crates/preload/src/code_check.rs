@@ -20,9 +20,8 @@ pub const RUNTIME_LIBRARY: &str = "libhsa-runtime64.so";
 pub fn check_bundle(gpus: &Gpus, address: usize) {
     static CHECKED: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
     let doubtful = loaded::find_segment(|segment| {
-        let start = segment.bytes.as_ptr() as usize;
-        let bundle = segment.bytes.get(address.checked_sub(start)?..)?;
-        let is_fine = !lock(&CHECKED).insert(start)
+        let bundle = segment.from(address)?;
+        let is_fine = !lock(&CHECKED).insert(segment.bytes.as_ptr() as usize)
             || targets_in_bundle(bundle).is_ok_and(|held| held.iter().any(|id| gpus.runs(id)));
         Some((!is_fine).then(|| PathBuf::from(OsStr::from_bytes(segment.path.to_bytes()))))
     });

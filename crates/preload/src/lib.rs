@@ -5,6 +5,7 @@
 //! [`report`]s back to the supervisor.
 
 mod code_check;
+mod disguise;
 mod hooks;
 mod listener;
 mod loaded;
@@ -16,6 +17,7 @@ mod signal_wait;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use code_check::{RUNTIME_LIBRARY, targets_known_to};
+pub use disguise::targets as disguised_targets;
 
 /// A panic inside a hook aborts the program, so poisoning carries no news.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -2,11 +2,12 @@
 
 use std::sync::Once;
 
+use wavesmith_isa::Target;
 use wavesmith_machine::{DispatchStats, Fault, Host};
 
 use crate::report::{self, Report};
 use crate::session::Config;
-use crate::{RUNTIME_LIBRARY, loaded, signal_wait};
+use crate::{RUNTIME_LIBRARY, disguise, loaded, process, signal_wait};
 
 pub struct Listener {
     config: &'static Config,
@@ -34,6 +35,11 @@ impl Host for Listener {
     /// The runtime is not told. It would abort, or carry on in silence, depending on its version.
     fn fault(&self, fault: &Fault) {
         report::fail(fault.to_string());
+    }
+
+    fn code_target(&self, descriptor: u64) -> Option<Target> {
+        let driver = process::driver().filter(|_| self.config.disguised)?;
+        disguise::true_target(driver.machine().space(), descriptor)
     }
 
     fn dispatch_finished(&self, stats: DispatchStats) {

@@ -9,6 +9,13 @@ pub struct Segment<'a> {
     pub bytes: &'a [u8],
 }
 
+impl Segment<'_> {
+    /// The rest of the segment, if it holds this address.
+    pub fn from(&self, address: usize) -> Option<&[u8]> {
+        self.bytes.get(address.checked_sub(self.bytes.as_ptr() as usize)?..)
+    }
+}
+
 /// Offers `visit` each read-only segment, until it returns something.
 pub fn find_segment<T>(mut visit: impl FnMut(Segment) -> Option<T>) -> Option<T> {
     type Visit<'v> = &'v mut dyn FnMut(Segment) -> bool;

@@ -49,7 +49,8 @@ fn start(config: &'static Config) -> Result<Driver, Box<dyn std::error::Error>> 
     }
     // SAFETY: the handler only stores to an atomic.
     unsafe { libc::pthread_atfork(None, None, Some(note_fork)) };
-    code_check::check_runtime(&config.gpus);
+    let gpus = config.gpus_here();
+    code_check::check_runtime(&gpus);
     if config.may_time_out {
         report::answer_with(|| DRIVER.wait().machine().waves().to_string())?;
     }
@@ -60,5 +61,5 @@ fn start(config: &'static Config) -> Result<Driver, Box<dyn std::error::Error>> 
         statistics,
         ..Options::default()
     };
-    Ok(Driver::new(config.gpus.clone(), &options, Arc::new(Listener::new(config)))?)
+    Ok(Driver::new(gpus, &options, Arc::new(Listener::new(config)))?)
 }

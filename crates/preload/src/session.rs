@@ -13,6 +13,7 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 use wavesmith_driver::Gpus;
+use wavesmith_isa::Target;
 use wavesmith_machine::EngineKind;
 
 use crate::report;
@@ -27,6 +28,8 @@ const CONFIG_FILE: &str = "config.json";
 pub struct Config {
     /// The hardware.
     pub gpus: Gpus,
+    /// Whether they stand in for a GPU that the runtime does not know.
+    pub disguised: bool,
     /// Worker threads in each process, or one per core.
     pub threads: Option<NonZeroUsize>,
     /// What executes the instructions.
@@ -43,12 +46,28 @@ pub struct Config {
 }
 
 impl Config {
+    /// The GPUs as this process's runtime sees them. It loads code for an overriding target, so
+    /// that is what they must run.
+    pub(crate) fn gpus_here(&self) -> Gpus {
+        let mut gpus = self.gpus.clone();
+        gpus.device.target = overriding_target().unwrap_or(gpus.device.target);
+        gpus
+    }
+
     /// Fills a session's folder, and returns the socket that its processes will connect to.
     pub fn create_session(&self, folder: &Path) -> io::Result<UnixListener> {
         fs::write(folder.join(CONFIG_FILE), serde_json::to_vec(self)?)?;
         self.gpus.write_topology(folder)?;
         with_socket_path(folder, UnixListener::bind)
     }
+}
+
+/// The target that `HSA_OVERRIDE_GFX_VERSION` tells ROCr to take every GPU for.
+pub fn overriding_target() -> Option<Target> {
+    let version = std::env::var("HSA_OVERRIDE_GFX_VERSION").ok()?;
+    let numbers: Vec<u32> =
+        version.split('.').map(|number| number.trim().parse().ok()).collect::<Option<_>>()?;
+    Target::all().find(|target| <[u32; 3]>::from(target.version()) == numbers[..])
 }
 
 /// The folder of the session that this process is in.

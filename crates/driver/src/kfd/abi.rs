@@ -128,5 +128,6 @@ structures! {
     /// The attributes follow it.
     Svm { start: u64, size: u64, operation: u32, attributes: u32 }
     SvmAttribute { kind: u32, value: u32 }
+    RuntimeEnable { r_debug: u64, mode_mask: u32, capabilities_mask: u32 }
     XnackMode { enabled: i32 }
 }

@@ -43,6 +43,8 @@ pub fn ioctl(driver: &Driver, call: &Call) -> Result {
         }),
         // Memory is always coherent, scratch is the machine's own, and the machine reports traps.
         SET_MEMORY_POLICY | SET_SCRATCH_BACKING_VA | SET_TRAP_HANDLER => Ok(()),
+        // There is no debugger to announce the runtime to.
+        RUNTIME_ENABLE => call.answer(|request: &mut RuntimeEnable| request.capabilities_mask = 0),
 
         ALLOC_MEMORY_OF_GPU => call.with(|request| memory::allocate(driver, request)),
         FREE_MEMORY_OF_GPU => call.with(|request| memory::free(driver, request)),

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicI64;
 use std::time::Duration;
 
 use super::Original;
-use crate::{RUNTIME_LIBRARY, code_check, loaded, process, report, session, signal_wait};
+use crate::{RUNTIME_LIBRARY, code_check, disguise, loaded, process, report, session, signal_wait};
 
 impl Original {
     /// Also finds a library that was opened with `RTLD_LOCAL`, as Python's modules are.
@@ -76,18 +76,25 @@ struct FatBinary {
     magic: u32,
     version: u32,
     bundle: usize,
+    unused: usize,
 }
 
 /// A constructor calls this for each bundle in a program or library.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn __hipRegisterFatBinary(binary: &FatBinary) -> *mut c_void {
+unsafe extern "C" fn __hipRegisterFatBinary(mut binary: &FatBinary) -> *mut c_void {
     type Function = unsafe extern "C" fn(&FatBinary) -> *mut c_void;
     static ORIGINAL: Original = Original::new("__hipRegisterFatBinary\0");
 
     if binary.magic == u32::from_be_bytes(*b"HIPF")
         && let Some(config) = session::config()
     {
-        code_check::check_bundle(&config.gpus, binary.bundle);
+        match config.disguised.then(|| disguise::relabel(binary.bundle)).flatten() {
+            Some(copy) => {
+                let bundle = copy.leak().as_ptr() as usize;
+                binary = Box::leak(Box::new(FatBinary { bundle, ..*binary }));
+            }
+            None => code_check::check_bundle(&config.gpus_here(), binary.bundle),
+        }
     }
     // SAFETY: the original has this signature, and the caller keeps its contract.
     unsafe { transmute::<*mut c_void, Function>(ORIGINAL.address_in("libamdhip64"))(binary) }

@@ -3,6 +3,14 @@
 
 __global__ void answer(int* value) { *value = 42; }
 
+#ifdef RESTART
+#include <hsa/hsa.h>
+
+CASE(start_and_shut_down) {
+    for (int round = 0; round < 2; round++) CHECK(!hsa_init() && !hsa_shut_down(), "round %d", round);
+}
+#endif
+
 CASE(name_gpu) {
     DeviceArray<int> value(1);
     answer<<<1, 1>>>(value.data);

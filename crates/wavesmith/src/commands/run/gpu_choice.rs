@@ -12,7 +12,7 @@ use wavesmith_driver::Gpus;
 use wavesmith_isa::{Feature, Target};
 use wavesmith_machine::Device;
 use wavesmith_object::{TargetId, map_file, targets_in};
-use wavesmith_preload::{RUNTIME_LIBRARY, targets_known_to};
+use wavesmith_preload::{RUNTIME_LIBRARY, disguised_targets, session, targets_known_to};
 
 /// The default comes first. The others are in order of how widely software supports them.
 const PREFERRED: [&str; 9] =
@@ -22,6 +22,7 @@ pub fn choose(requested: Option<Device>, count: u32, program: &OsStr) -> anyhow:
     // Starting the program will say what is wrong if there is none.
     let program = find_in_path(program);
     let own_code = program.as_deref().map(code_in).transpose()?.unwrap_or_default();
+    let requested = requested.or_else(|| session::overriding_target().map(Device::for_target));
     let (mut device, code) = match (requested, program) {
         (Some(device), _) => (device, own_code),
         (None, Some(program)) if !own_code.is_empty() => {
@@ -39,6 +40,22 @@ pub fn choose(requested: Option<Device>, count: u32, program: &OsStr) -> anyhow:
     let wants_xnack = std::env::var_os("HSA_XNACK").is_some_and(|value| value == "1");
     device.xnack |= (xnack || wants_xnack) && device.target.has(Feature::Xnack);
     Ok(Gpus { sramecc: !without_ecc, ..Gpus::new(device, count) })
+}
+
+/// Swaps a GPU that the program's runtime does not know for one that it can pass for.
+pub fn disguise(device: &mut Device, program: &OsStr) -> bool {
+    let [real, shown] = disguised_targets();
+    let libraries = (device.target == real).then(|| libraries(&find_in_path(program)?)).flatten();
+    let known = known_to_runtime(&libraries.unwrap_or_default());
+    let is_needed = !known.contains(&real) && known.contains(&shown);
+    if is_needed {
+        eprintln!(
+            "wavesmith: this ROCm runtime does not know {real}, so it is shown a {shown}. The program's embedded {real} kernels \
+             run as such, with up to 64 KiB of LDS and no clusters; modules that it loads must be for {shown}."
+        );
+        *device = Device::for_target(shown);
+    }
+    is_needed
 }
 
 /// Every GPU that we can present, best first.
@@ -64,14 +81,7 @@ fn device_for(program: &Path, code: &[TargetId]) -> anyhow::Result<Device> {
 
 /// The GPU that the most libraries have code for, of those that the runtime knows.
 fn from_libraries(libraries: &[PathBuf]) -> (Device, Vec<TargetId>) {
-    let is_runtime = |path: &&PathBuf| {
-        path.file_name().is_some_and(|name| name.as_bytes().starts_with(RUNTIME_LIBRARY.as_bytes()))
-    };
-    let known = libraries
-        .iter()
-        .find(is_runtime)
-        .and_then(|path| targets_known_to(path).ok())
-        .unwrap_or_default();
+    let known = known_to_runtime(libraries);
     let code: Vec<_> = libraries.iter().filter_map(|path| code_in(path).ok()).collect();
     let drawbacks = |device: &Device| {
         let lacking = code.iter().filter(|held| !held.iter().any(|id| runs(device.target, id)));
@@ -85,6 +95,18 @@ fn from_libraries(libraries: &[PathBuf]) -> (Device, Vec<TargetId>) {
         );
     }
     (device, code.concat())
+}
+
+/// Empty if none of the libraries is ROCr.
+fn known_to_runtime(libraries: &[PathBuf]) -> Vec<Target> {
+    let is_runtime = |path: &&PathBuf| {
+        path.file_name().is_some_and(|name| name.as_bytes().starts_with(RUNTIME_LIBRARY.as_bytes()))
+    };
+    libraries
+        .iter()
+        .find(is_runtime)
+        .and_then(|path| targets_known_to(path).ok())
+        .unwrap_or_default()
 }
 
 /// Scripts and 32-bit programs hold no code, and what we may not read we cannot judge.

@@ -46,7 +46,8 @@ impl Run {
         let config = self.config()?;
         let Outcome { status, failed, used_gpu, dispatches } = self.supervise(&config)?;
 
-        self.exec.write_stats(&Stats { engine: config.engine.to_string(), dispatches })?;
+        self.exec
+            .write_stats(&Stats { engine: config.engine.resolve()?.to_string(), dispatches })?;
         if failed {
             return Ok(ExitCode::FAILURE);
         }
@@ -63,12 +64,14 @@ impl Run {
             bail!("at vm.gpu.num_gpus: {count} GPUs are above the limit of {}", Gpus::MAX_COUNT);
         }
         let mut gpus = gpu_choice::choose(requested.device, count, &self.command[0])?;
+        let disguised = gpu_choice::disguise(&mut gpus.device, &self.command[0]);
         self.gpu.amend(&mut gpus.device);
         Ok(Config {
             rewrite: exec.rewrites_for(&gpus.device)?,
             gpus,
+            disguised,
             threads: exec.threads.or(requested.threads),
-            engine: exec.engine.resolve()?,
+            engine: exec.engine,
             statistics: exec.stats.is_some(),
             require_dispatch: exec.require_dispatch,
             may_time_out: exec.timeout.is_some(),

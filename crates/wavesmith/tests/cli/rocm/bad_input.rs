@@ -120,8 +120,9 @@ pub fn a_damaged_program_gets_a_plain_error(rocm: Rocm) {
     }
 }
 
+/// Behind `env`, the runtime is out of sight until it opens the device.
 pub fn a_runtime_that_does_not_know_the_gpu_is_named(rocm: Rocm) {
-    Outcome::of(rocm.run(&["--gpu", "gfx1250"]).arg("rocminfo")).reports(&[
+    Outcome::of(rocm.run(&["--gpu", "gfx1250"]).args(["env", "rocminfo"])).reports(&[
         "libhsa-runtime64",
         "does not know gfx1250",
         "gfx90a",

@@ -44,6 +44,8 @@ tests! {
         programs::statistics_are_merged_over_child_processes,
         programs::memory_is_shared_between_gpus_and_processes,
         programs::hip_can_be_opened_privately_by_a_program_with_its_own_fault_handler,
+        programs::the_runtime_can_be_told_to_take_the_gpu_for_another,
+        programs::the_runtime_can_start_again_after_shutting_down,
         bad_input::a_wild_pointer_is_reported_with_its_lane,
         bad_input::host_memory_is_out_of_reach,
         bad_input::memory_that_is_gone_is_a_fault,
@@ -57,6 +59,7 @@ tests! {
     ]
     recent: [
         programs::kernels_can_be_compiled_at_run_time,
+        programs::gfx1250_code_runs_in_disguise,
         programs::rocprim_scans_and_sorts,
     ]
 }

@@ -206,3 +206,25 @@ pub fn rocprim_scans_and_sorts(rocm: Rocm) {
     let program = rocm.build_for(&targets, "primitives.hip", &[]);
     passes_everywhere(rocm, &targets, &program, scratch_folder().path(), &["rocprim"]);
 }
+
+pub fn the_runtime_can_be_told_to_take_the_gpu_for_another(rocm: Rocm) {
+    for options in [&["--require-dispatch"][..], &["--require-dispatch", "--gpu", "gfx1031"]] {
+        let mut command = rocm.run(options);
+        command.arg(rocm.build("name_gpu.hip", &[])).env("HSA_OVERRIDE_GFX_VERSION", "10.3.0");
+        Outcome::of(&mut command).succeeds().prints(&["gfx1030"]);
+    }
+}
+
+pub fn the_runtime_can_start_again_after_shutting_down(rocm: Rocm) {
+    let program = rocm.build_for(&["gfx90a"], "name_gpu.hip", &["-DRESTART", "-lhsa-runtime64"]);
+    Outcome::of(rocm.run(&["--require-dispatch"]).arg(program)).succeeds().prints(&["gfx90a"]);
+}
+
+pub fn gfx1250_code_runs_in_disguise(rocm: Rocm) {
+    let program = rocm.build_for(&["gfx1250"], "kernels.hip", &["--offload-compress"]);
+    for engine in engines() {
+        let outcome =
+            Outcome::of(rocm.run(&["--engine", engine, "--require-dispatch"]).arg(&program));
+        outcome.succeeds().prints(&["all passed"]).reports(&["shown a gfx1201"]);
+    }
+}

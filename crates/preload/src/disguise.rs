@@ -1,0 +1,48 @@
+//! Runs gfx1250 code under a runtime that does not know that GPU.
+//!
+//! The runtime is shown a gfx1201, and a copy of the code that is labelled as such. A mark in the
+//! copy's ELF header, which loading keeps, tells it from the runtime's own gfx1201 kernels.
+
+use wavesmith_isa::Target;
+use wavesmith_memory::AddressSpace;
+use wavesmith_object::{LoadedImage, code_objects_in_bundle};
+
+use crate::loaded;
+
+/// The target that gets disguised, and the one that it passes for.
+pub fn targets() -> [Target; 2] {
+    ["gfx1250", "gfx1201"].map(|name| name.parse().expect("both are known targets"))
+}
+
+/// The last byte of `e_ident`, which is padding.
+const MARK: usize = 15;
+/// The bytes of `e_flags` that hold the processor and its modes.
+const FLAGS: std::ops::Range<usize> = 48..50;
+const OBJECT_OFFSET: usize = 4096;
+
+/// A bundle to register in place of the one at this address, if that has code to disguise.
+pub fn relabel(address: usize) -> Option<Vec<u8>> {
+    let [real, shown] = targets();
+    let mut object = loaded::find_segment(|segment| {
+        let entries =
+            code_objects_in_bundle(segment.from(address)?, |id| id.target() == Some(real));
+        Some(entries.ok()?.pop()?.bytes.into_owned())
+    })?;
+    object.get_mut(FLAGS)?.copy_from_slice(&[shown.elf_machine(), 0]);
+    object[MARK] = real.elf_machine();
+
+    let name = format!("hipv4-amdgcn-amd-amdhsa--{shown}");
+    let directory = [1, OBJECT_OFFSET, object.len(), name.len()].map(usize::to_le_bytes);
+    let mut bundle =
+        [b"__CLANG_OFFLOAD_BUNDLE__", directory.as_flattened(), name.as_bytes()].concat();
+    bundle.resize(OBJECT_OFFSET, 0);
+    bundle.append(&mut object);
+    Some(bundle)
+}
+
+/// The true target of the loaded kernel with this descriptor, if it is in disguise.
+pub fn true_target(space: &AddressSpace, descriptor: u64) -> Option<Target> {
+    let image = LoadedImage::find(descriptor, |address, bytes| space.read(address, bytes).is_ok())?;
+    let [mark] = space.read_array(image.range().start + MARK as u64).ok()?;
+    Target::from_elf_machine(mark).filter(|_| image.range().contains(&descriptor))
+}
