@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use wavesmith_memory::View;
 use wavesmith_semantics::Reg;
-use wavesmith_semantics::ir::{Stop, Value};
+use wavesmith_semantics::ir::Stop;
 use wavesmith_semantics::region::{Entry, Precision};
 
-use crate::effects::{Memory, Operands};
+use crate::effects::Memory;
 use crate::interpreter::Interpreter;
 use crate::jit::{Isa, Runtime, Session};
 use crate::recent::{Key, Recent};
@@ -17,7 +17,7 @@ use crate::{Engine, Fault, Shape, Wave, Workgroup};
 
 /// How many instructions a wave runs before it lets others run: about a millisecond of compiled
 /// code.
-const BUDGET: i64 = 1 << 20;
+pub(crate) const BUDGET: i64 = 1 << 20;
 
 /// What a wave may still run before it yields.
 pub(crate) struct Budget {
@@ -111,11 +111,11 @@ impl Worker {
 }
 
 /// The waves of the workgroup that runs.
-struct Waves<'a> {
-    registers: &'a mut [u32],
-    wave_words: usize,
-    lanes: usize,
-    turns: &'a mut Turns,
+pub(crate) struct Waves<'a> {
+    pub registers: &'a mut [u32],
+    pub wave_words: usize,
+    pub lanes: usize,
+    pub turns: &'a mut Turns,
 }
 
 impl Waves<'_> {
@@ -128,41 +128,6 @@ impl Waves<'_> {
     fn key(&mut self, index: usize) -> Key {
         let wave = Wave { lanes: self.lanes, words: self.words(index) };
         Key { pc: wave.pc(), mode: wave.mode(), full_exec: wave.has_full_exec() }
-    }
-
-    /// Records why a wave has stopped, and says whether it has arrived at a barrier or ended.
-    #[inline(always)]
-    fn note(&mut self, index: usize, stop: Stop) -> bool {
-        // No register is live at the end of a program.
-        self.turns.has_written |= stop != Stop::End;
-        let has_arrived = matches!(stop, Stop::Barrier | Stop::End);
-        self.turns.ready ^= u64::from(has_arrived) << index;
-        self.turns.at_barrier |= u64::from(stop == Stop::Barrier) << index;
-        has_arrived
-    }
-
-    /// Runs wave `index` through one translation. The waves of a workgroup mostly go the same way,
-    /// so if it arrives at a barrier or ends, the following ones that are at `key` too run at once.
-    /// Returns the last wave that ran, and why it stopped.
-    #[inline(always)]
-    fn run_alike(
-        &mut self,
-        mut index: usize,
-        key: Key,
-        budget: &mut Budget,
-        mut run: impl FnMut(usize, &mut [u32], &mut Budget) -> Result<Stop, Box<Fault>>,
-    ) -> Result<(usize, Stop), Box<Fault>> {
-        let end = index + (self.turns.ready >> index).trailing_ones() as usize;
-        loop {
-            let stop = run(index, self.words(index), budget)?;
-            if !self.note(index, stop) {
-                return Ok((index, stop));
-            }
-            if index + 1 == end || budget.left < BUDGET / 2 || self.key(index + 1) != key {
-                return Ok((index, stop));
-            }
-            index += 1;
-        }
     }
 }
 
@@ -186,6 +151,7 @@ impl Scheduler {
                     let (last, stop) =
                         self.run_region(session, waves, index, (shape, epoch), &mut budget)?;
                     index = last;
+                    waves.turns.note(index, stop);
                     if stop != Stop::Jump || budget.left < 0 || is_stepping {
                         break stop;
                     }
@@ -212,6 +178,7 @@ impl Scheduler {
         }
     }
 
+    /// Runs a wave through one translation, and maybe the waves after it. Returns the last that ran.
     #[inline(always)]
     fn run_region(
         &mut self,
@@ -230,51 +197,30 @@ impl Scheduler {
             translation
         });
         let f = &translation.region.function;
-        loop {
-            if let Some(versions) = translation.compiled.get() {
-                return session.with_code((f, versions), budget, |call, budget| {
-                    waves.run_alike(index, key, budget, |index, words, budget| {
-                        call.run(index, words, budget)
-                    })
-                });
-            }
-            let (interpreter, memory) = (&mut self.interpreter, &mut session.memory);
-            let mut interpret =
-                |index,
-                 words: &mut [u32],
-                 budget: &mut Budget,
-                 observe: &mut dyn FnMut(Value, &Operands)| {
-                    memory.wave = index;
-                    interpreter.run(
-                        (f, &translation.layout),
-                        Wave { words, lanes: f.lanes },
-                        memory,
-                        budget,
-                        observe,
-                    )
-                };
-            let Some(isa) = self.engine.isa() else {
-                return waves.run_alike(index, key, budget, |index, words, budget| {
-                    interpret(index, words, budget, &mut |_, _| ())
-                });
-            };
+        let mut warm_up = None;
+        if let (None, Some(isa)) = (translation.compiled.get(), self.engine.isa()) {
             let started = Instant::now();
-            let Some(mut warm_up) = translation.warm_up(isa) else {
-                self.counters.compile_time += started.elapsed();
-                continue;
-            };
-            // A hot loop leaves early, and goes on in a translation of its own.
-            let withheld = (budget.left - warm_up.left).max(0);
-            let before = budget.left;
-            budget.left -= withheld;
-            let stop = interpret(index, waves.words(index), budget, &mut |value, operands| {
-                warm_up.survey.observe(f, value, operands, isa);
-            })?;
-            let was_cut_short = stop == Stop::Yield && budget.left < 0;
-            budget.left += withheld;
-            warm_up.left -= before - budget.left;
-            waves.note(index, stop);
-            return Ok((index, if was_cut_short { Stop::Jump } else { stop }));
+            warm_up = translation.warm_up(isa).map(|warm_up| (warm_up, isa));
+            self.counters.compile_time += started.elapsed();
         }
+        if let Some(versions) = translation.compiled.get() {
+            return session.run((f, versions), waves, (index, key), budget);
+        }
+        let (code, memory) = ((f, &translation.layout), &mut session.memory);
+        let wave = Wave { words: waves.words(index), lanes: f.lanes };
+        memory.wave = index;
+        let Some((mut warm_up, isa)) = warm_up else {
+            return Ok((index, self.interpreter.run(code, wave, memory, budget, &mut |_, _| ())?));
+        };
+        // A hot loop leaves early, and goes on in a translation of its own.
+        let (before, withheld) = (budget.left, (budget.left - warm_up.left).max(0));
+        budget.left -= withheld;
+        let stop = self.interpreter.run(code, wave, memory, budget, &mut |value, operands| {
+            warm_up.survey.observe(f, value, operands, isa);
+        })?;
+        let was_cut_short = stop == Stop::Yield && budget.left < 0;
+        budget.left += withheld;
+        warm_up.left -= before - budget.left;
+        Ok((index, if was_cut_short { Stop::Jump } else { stop }))
     }
 }

@@ -1,6 +1,7 @@
 //! The state of one resident workgroup.
 
 use wavesmith_semantics::Context;
+use wavesmith_semantics::ir::Stop;
 use wavesmith_semantics::region::Precision;
 
 use crate::wave::{self, Wave};
@@ -98,6 +99,27 @@ pub(crate) struct Turns {
     pub at_barrier: u64,
     /// Whether some wave has written registers back since the start.
     pub has_written: bool,
+}
+
+impl Turns {
+    /// Notes that some ready waves have stopped: those in `at_barrier` there, the others for good.
+    #[inline]
+    pub fn arrive(&mut self, waves: u64, at_barrier: u64) {
+        self.ready ^= waves;
+        self.at_barrier |= at_barrier;
+        // No register is live at the end of a program.
+        self.has_written |= at_barrier != 0;
+    }
+
+    /// Notes why a ready wave has stopped.
+    #[inline]
+    pub fn note(&mut self, wave: usize, stop: Stop) {
+        match stop {
+            Stop::End => self.arrive(1 << wave, 0),
+            Stop::Barrier => self.arrive(1 << wave, 1 << wave),
+            Stop::Jump | Stop::Yield | Stop::Interrupt => self.has_written = true,
+        }
+    }
 }
 
 impl Workgroup {

@@ -1,9 +1,18 @@
 //! The ways into generated code and out of it: all of the JIT's assembly.
 
 use std::arch::{asm, naked_asm};
+use std::mem::offset_of;
+
+use wavesmith_semantics::Reg;
+use wavesmith_semantics::ir::Stop;
 
 use super::Isa;
-use super::frame::{self, Frame};
+use super::frame::{self, Batch, Frame};
+use crate::wave;
+use crate::worker::BUDGET;
+
+/// Generated code returns a place in this list. [`enter`] counts on the first two.
+pub const STOPS: [Stop; 5] = [Stop::End, Stop::Barrier, Stop::Jump, Stop::Yield, Stop::Interrupt];
 
 /// What generated code returns, instead of a `Stop`, when an outcall has failed.
 pub const FAULTED: u32 = u32::MAX;
@@ -11,14 +20,21 @@ pub const FAULTED: u32 = u32::MAX;
 /// What it returns after a host fault on guest memory.
 pub const VANISHED: u32 = u32::MAX - 1;
 
-/// Runs generated code, and returns its `eax`.
+/// Runs generated code on a wave, and returns its `eax`.
+///
+/// The waves of a workgroup mostly go the same way. So while one ends or arrives at a barrier and
+/// the next is where it was, that runs too, for a few instructions and not a trip through the
+/// scheduler. [`Batch`](super::frame::Batch) says how far to go, and then how far it went.
 ///
 /// # Safety
-/// `code` must have been generated for this host, and `wave` must have the registers that its
-/// region names. `frame` must start an arena, with its spans backed and its `outcall` and `call`
-/// set.
+/// `code` must have been generated for this host, and the batch's waves must have the registers
+/// that its region names. `frame` must start an arena, with its spans backed and its `outcall` and
+/// `call` set.
 #[inline(always)]
 pub unsafe fn enter(code: usize, wave: *mut u32, frame: *mut Frame, budget: &mut i64) -> u32 {
+    const fn batch(field: usize) -> i32 {
+        frame::BATCH + field as i32
+    }
     let result: usize;
     // SAFETY: generated code keeps to the registers that `frame` describes and to the memory that
     // the caller vouches for. It may change every other register but `rsp`.
@@ -26,11 +42,61 @@ pub unsafe fn enter(code: usize, wave: *mut u32, frame: *mut Frame, budget: &mut
         asm!(
             "push rbx",
             "push rbp",
+            "push rax",
+            "push rax",
             "mov rbx, rdi",
             "mov rbp, rsi",
-            "call rax",
+            "2:",
+            "call [rsp]",
+            "cmp eax, 1",
+            "ja 3f",
+            "mov rcx, [rbp + {wave}]",
+            "lea rdx, [rcx + 1]",
+            "cmp rdx, [rbp + {end}]",
+            "je 3f",
+            "add rbx, [rbp + {wave_bytes}]",
+            // rsi becomes zero if the next wave has the same key.
+            "mov edi, [rbx + {exec} + 4]",
+            "or edi, [rbp + {missing_lanes}]",
+            "and edi, [rbx + {exec}]",
+            "xor esi, esi",
+            "inc edi",
+            "setz sil",
+            "xor rsi, [rbp + {full_exec}]",
+            "mov rdi, [rbx + {pc}]",
+            "xor rdi, [rbp + {key_pc}]",
+            "or rsi, rdi",
+            "mov rdi, [rbx + {mode}]",
+            "xor rdi, [rbp + {key_mode}]",
+            "or rsi, rdi",
+            "jnz 3f",
+            "cmp r15, {least_budget}",
+            "jl 3f",
+            "shlx rax, rax, rcx",
+            "or [rbp + {at_barrier}], rax",
+            "mov [rbp + {wave}], rdx",
+            "mov rax, [rbp + {scratch_bytes}]",
+            "add [rbp + {scratch}], rax",
+            "jmp 2b",
+            "3:",
+            "vzeroupper",
+            "add rsp, 16",
             "pop rbp",
             "pop rbx",
+            wave = const batch(offset_of!(Batch, wave)),
+            end = const batch(offset_of!(Batch, end)),
+            at_barrier = const batch(offset_of!(Batch, at_barrier)),
+            key_pc = const batch(offset_of!(Batch, pc)),
+            key_mode = const batch(offset_of!(Batch, mode)),
+            full_exec = const batch(offset_of!(Batch, full_exec)),
+            missing_lanes = const batch(offset_of!(Batch, missing_lanes)),
+            wave_bytes = const batch(offset_of!(Batch, wave_bytes)),
+            scratch_bytes = const batch(offset_of!(Batch, scratch_bytes)),
+            scratch = const frame::SCRATCH + frame::SPAN_HOST,
+            exec = const 4 * Reg::EXEC.index(),
+            pc = const 4 * wave::PC,
+            mode = const 4 * wave::MODE,
+            least_budget = const BUDGET / 2,
             in("rdi") wave,
             in("rsi") frame.byte_add(frame::BELOW),
             inlateout("rax") code => result,
@@ -42,16 +108,6 @@ pub unsafe fn enter(code: usize, wave: *mut u32, frame: *mut Frame, budget: &mut
         );
     }
     result as u32
-}
-
-/// Clears the upper halves of the vector registers, which would slow down the SSE code that follows.
-///
-/// # Safety
-/// The host must have AVX.
-#[inline(always)]
-pub unsafe fn leave_vector_code() {
-    // SAFETY: it changes only registers that a call may change.
-    unsafe { asm!("vzeroupper", clobber_abi("sysv64"), options(nomem, nostack, preserves_flags)) };
 }
 
 /// Where generated code resumes after a host fault. It keeps nothing on the stack.

@@ -33,6 +33,27 @@ pub struct Span {
     pub start: u64,
     pub len: u64,
     pub host: usize,
+    /// How many more slow paths may be put down to the span having been missing.
+    pub grace: u32,
+}
+
+/// Consecutive waves that may run through one translation.
+#[repr(C)]
+pub struct Batch {
+    /// The wave that runs, and the one after the last that may.
+    pub wave: usize,
+    pub end: usize,
+    /// Of the waves before the one that runs, those that have arrived at a barrier, as bits.
+    pub at_barrier: u64,
+    /// The translation's key.
+    pub pc: u64,
+    pub mode: u64,
+    pub full_exec: u64,
+    /// The bits of EXEC's upper half that are no lanes.
+    pub missing_lanes: u32,
+    /// From one wave's registers to the next's, and likewise for scratch.
+    pub wave_bytes: usize,
+    pub scratch_bytes: usize,
 }
 
 /// A worker's state, as far as generated code uses it.
@@ -53,6 +74,7 @@ pub struct Frame {
     pub vanished_address: u64,
     /// The routine that saves the registers and calls into Rust.
     pub outcall: usize,
+    pub batch: Batch,
     pub lds: Span,
     /// `len` counts one lane's bytes.
     pub scratch: Span,
@@ -73,6 +95,7 @@ pub const STAGED: i32 = at(offset_of!(Frame, staged));
 pub const PENALTIES: i32 = at(offset_of!(Frame, penalties));
 pub const VANISHED_AT: i32 = at(offset_of!(Frame, vanished_at));
 pub const OUTCALL: i32 = at(offset_of!(Frame, outcall));
+pub const BATCH: i32 = at(offset_of!(Frame, batch));
 pub const LDS: i32 = at(offset_of!(Frame, lds));
 pub const SCRATCH: i32 = at(offset_of!(Frame, scratch));
 

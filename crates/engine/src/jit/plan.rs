@@ -11,6 +11,9 @@ use crate::effects::Operands;
 /// How far each lane of a strip is from the first, in bytes. Lanes past the strip are 0.
 pub type Distances = [i32; 16];
 
+/// How far each strip's first lane is from the wave's, in bytes. Strips past the wave are 0.
+pub type Steps = [i32; 8];
+
 /// The farthest that two lanes of a fixed pattern lie apart.
 const MAX_DISTANCE: i32 = 1 << 20;
 
@@ -23,7 +26,9 @@ pub const MAX_WINDOWS: usize = 8;
 pub enum Plan {
     /// The lanes lie at known distances, so a few vector moves and shuffles serve them. That
     /// covers contiguous, broadcast, strided and tiled accesses alike.
-    Fixed(Space, Distances),
+    ///
+    /// If the strips lie at known distances too, the first one's guard finds the memory for all.
+    Fixed(Space, Distances, Option<Steps>),
     /// They lie anywhere in one span.
     Scattered(Space),
     /// There is no fast path.
@@ -39,6 +44,7 @@ pub struct Shape {
     pub op: Op,
     pub access: Access,
     isa: Isa,
+    strips: usize,
     has_uniform_address: bool,
 }
 
@@ -88,7 +94,7 @@ impl Shape {
             return None;
         };
         let has_uniform_address = f[value].args[2..4].iter().all(|&half| !f[half].varying);
-        Some(Shape { op, access, isa, has_uniform_address })
+        Some(Shape { op, access, isa, strips: f.lanes / isa.width(), has_uniform_address })
     }
 
     fn strided(&self, stride: u8) -> Distances {
@@ -107,7 +113,9 @@ impl Shape {
         let bytes = self.access.bytes;
         match (self.op, plan) {
             (Op::Load(_), Plan::Scattered(_)) => bytes.next_power_of_two().max(4),
-            (Op::Load(_), Plan::Fixed(_, distances)) if bytes < 4 && !self.is_dense(distances) => {
+            (Op::Load(_), Plan::Fixed(_, distances, _))
+                if bytes < 4 && !self.is_dense(distances) =>
+            {
                 bytes + 3
             }
             _ => bytes,
@@ -119,34 +127,44 @@ impl Shape {
         let space =
             if self.access.space == Space::Flat { Space::Global } else { self.access.space };
         let is_broadcast = self.has_uniform_address || space == Space::Scratch;
+        let stride = if is_broadcast {
+            0
+        } else {
+            self.access.bytes.next_multiple_of(1 << self.access.scale)
+        };
+        let step = |strip: usize| {
+            if strip < self.strips { strip * self.isa.width() * usize::from(stride) } else { 0 }
+        };
         self.best(
             space,
-            Some(if is_broadcast {
-                [0; 16]
-            } else {
-                self.strided(self.access.bytes.next_multiple_of(1 << self.access.scale))
-            }),
+            Some(self.strided(stride)),
+            Some(std::array::from_fn(|strip| step(strip) as i32)),
         )
     }
 
     /// The plan to follow one that was learnt, or the first guess. The first surprise is taken at
     /// its word; later ones lead to more general plans.
     pub fn improve(&self, learnt: Option<&Plan>, sighting: Sighting) -> Plan {
-        match (learnt, sighting.space) {
-            (None, Some(space)) => self.best(space, sighting.distances),
-            (Some(&Plan::Fixed(planned, _)), Some(space)) if planned == space => {
-                self.best(space, None)
+        let Sighting { space: Some(space), distances, steps } = sighting else {
+            return Plan::Outcall;
+        };
+        match learnt {
+            None => self.best(space, distances, steps),
+            Some(&Plan::Fixed(planned, expected, _)) if planned == space => {
+                self.best(space, distances.filter(|&seen| seen == expected), None)
             }
             _ => Plan::Outcall,
         }
     }
 
     /// The fastest plan that serves these distances.
-    fn best(&self, space: Space, distances: Option<Distances>) -> Plan {
+    fn best(&self, space: Space, distances: Option<Distances>, steps: Option<Steps>) -> Plan {
+        let limit = if space == Space::Scratch { 1 } else { MAX_DISTANCE as u32 };
+        let steps = steps.filter(|steps| steps.iter().all(|step| step.unsigned_abs() < limit));
         match (self.op, distances) {
             (Op::Atomic(..), _) => Plan::Outcall,
             (_, Some(distances)) if self.can_fix(space, &distances) => {
-                Plan::Fixed(space, distances)
+                Plan::Fixed(space, distances, steps)
             }
             _ => Plan::Scattered(space),
         }
@@ -176,42 +194,58 @@ impl Shape {
             && Windows::new(distances, self.access.bytes).is_some()
     }
 
-    /// The active lanes of the strip from `first_lane` on, counted from there.
-    pub fn active_lanes(&self, operands: &Operands, first_lane: usize) -> u64 {
-        operands.mask >> first_lane & ((1 << self.isa.width()) - 1)
+    /// How far every `stride`th lane from `first_lane` on is from that one.
+    fn distances<const N: usize>(
+        &self,
+        operands: &Operands,
+        first_lane: usize,
+        stride: usize,
+        count: usize,
+    ) -> [i32; N] {
+        let (space, origin) = operands.address(&self.access, first_lane);
+        let distance = |index: usize| {
+            let exact =
+                operands.address(&self.access, first_lane + index * stride).1.wrapping_sub(origin);
+            let wrapped = if space == Space::Global { exact as i64 } else { (exact as i32).into() };
+            i32::try_from(wrapped).unwrap_or(i32::MAX)
+        };
+        std::array::from_fn(|index| if index < count { distance(index) } else { 0 })
     }
 
-    /// What the strip from `first_lane` on does, unless `plan` foresaw it.
-    pub fn surprise(
+    /// The steps of an access whose operands are those of a whole wave.
+    pub fn steps(&self, operands: &Operands) -> Steps {
+        self.distances(operands, 0, self.isa.width(), self.strips)
+    }
+
+    /// What the strip from `first_lane` on does, if it has active lanes; and whether `plan` foresaw
+    /// that, its steps aside.
+    pub fn sight(
         &self,
         plan: &Plan,
         operands: &Operands,
         first_lane: usize,
-    ) -> Option<Sighting> {
-        let address = |lane: usize| operands.address(&self.access, lane);
-        let active = self.active_lanes(operands, first_lane);
-        let mut spaces = set_bits(active).map(|lane| address(first_lane + lane).0);
-        let space = spaces.next()?;
-        let is_one_space = spaces.all(|other| other == space);
-        let mut distances = [0; 16];
-        for (lane, distance) in distances.iter_mut().enumerate().take(self.isa.width()) {
-            let exact = address(first_lane + lane).1.wrapping_sub(address(first_lane).1);
-            let wrapped = if space == Space::Global { exact as i64 } else { (exact as i32).into() };
-            *distance = i32::try_from(wrapped).unwrap_or(i32::MAX);
-        }
-        let was_foreseen = is_one_space
-            && match plan {
-                Plan::Fixed(planned, expected) => {
-                    *planned == space
-                        && set_bits(active).all(|lane| distances[lane] == expected[lane])
-                }
-                Plan::Scattered(planned) => *planned == space,
-                Plan::Outcall => true,
-            };
-        (!was_foreseen).then_some(Sighting {
-            space: is_one_space.then_some(space),
-            distances: Some(distances),
-        })
+    ) -> Option<(Sighting, bool)> {
+        let active = operands.mask >> first_lane & ((1 << self.isa.width()) - 1);
+        let mut spaces =
+            set_bits(active).map(|lane| operands.address(&self.access, first_lane + lane).0);
+        let first = spaces.next()?;
+        let space = spaces.all(|other| other == first).then_some(first);
+        let distances: Distances = self.distances(operands, first_lane, 1, self.isa.width());
+        let was_foreseen = match plan {
+            Plan::Fixed(planned, expected, _) => {
+                Some(*planned) == space
+                    && set_bits(active).all(|lane| distances[lane] == expected[lane])
+            }
+            Plan::Scattered(planned) => Some(*planned) == space,
+            Plan::Outcall => true,
+        };
+        Some((Sighting { space, distances: Some(distances), steps: None }, was_foreseen))
+    }
+}
+
+impl Plan {
+    pub fn steps(&self) -> Option<Steps> {
+        if let Plan::Fixed(_, _, steps) = *self { steps } else { None }
     }
 }
 
@@ -220,6 +254,7 @@ impl Shape {
 pub struct Sighting {
     pub space: Option<Space>,
     pub distances: Option<Distances>,
+    pub steps: Option<Steps>,
 }
 
 impl Sighting {
@@ -227,6 +262,7 @@ impl Sighting {
         Sighting {
             space: self.space.filter(|_| self.space == other.space),
             distances: self.distances.filter(|_| self.distances == other.distances),
+            steps: self.steps.filter(|_| self.steps == other.steps),
         }
     }
 }

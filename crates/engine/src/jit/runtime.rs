@@ -7,7 +7,7 @@ use wavesmith_memory::{AccessError, Cause, MissPolicy, guard};
 use wavesmith_semantics::aperture;
 use wavesmith_semantics::ir::{Function, Op, Space, Stop};
 
-use super::frame::{self, Frame, Span};
+use super::frame::{self, Batch, Frame, Span};
 use super::lower::Site;
 use super::mir::Request;
 use super::plan::Shape;
@@ -15,10 +15,8 @@ use super::versions::{Code, Versions};
 use super::{Isa, entry};
 use crate::Fault;
 use crate::effects::Memory;
-use crate::worker::Budget;
-
-/// Generated code returns a place in this list.
-pub const STOPS: [Stop; 5] = [Stop::Jump, Stop::Barrier, Stop::Yield, Stop::Interrupt, Stop::End];
+use crate::recent::Key;
+use crate::worker::{Budget, Waves};
 
 /// A worker's means of running generated code.
 pub struct Runtime {
@@ -39,7 +37,7 @@ pub struct Session<'a, 'b> {
 }
 
 /// A run of generated code that is under way. The frame points at it.
-pub struct Call<'a, 'b, 'c> {
+struct Call<'a, 'b, 'c> {
     session: &'c mut Session<'a, 'b>,
     function: &'c Function,
     versions: &'c Versions,
@@ -79,11 +77,13 @@ impl Runtime {
             start: aperture::LDS,
             len: memory.lds.len() as u64,
             host: memory.lds.as_mut_ptr().expose_provenance(),
+            grace: 0,
         };
         frame.scratch = Span {
             start: aperture::SCRATCH,
             len: (memory.wave_scratch_bytes >> memory.lanes.ilog2()) as u64,
             host: 0,
+            grace: 0,
         };
         let frame: *mut Frame = self.arena.as_mut_ptr().cast();
         // SAFETY: the handler runs on this thread, while the frame is alive.
@@ -111,29 +111,54 @@ unsafe fn redirect(frame: *mut Frame, rip: usize, host_address: usize) -> Option
     Some((resume as *const ()).addr())
 }
 
-impl<'a, 'b> Session<'a, 'b> {
-    /// Lets `body` run waves through a function.
+impl Session<'_, '_> {
+    /// Runs wave `index` through a function, and with it the following ready waves that are at
+    /// `key` too, for as long as each ends or arrives at a barrier. Notes how all but the last have
+    /// stopped, and returns that one and why it did.
     ///
     /// The function must have been made for the waves' context, and `versions` from the function
     /// for this runtime's instruction set.
     #[inline(always)]
-    pub fn with_code<T>(
+    pub fn run(
         &mut self,
         (function, versions): (&Function, &Versions),
+        waves: &mut Waves<'_>,
+        (index, key): (usize, Key),
         budget: &mut Budget,
-        body: impl FnOnce(&mut Call<'a, 'b, '_>, &mut Budget) -> T,
-    ) -> T {
-        let (frame, before) = (self.frame, budget.left);
-        let mut call = Call { session: self, function, versions, code: versions.latest() };
-        let result = body(&mut call, budget);
-        // SAFETY: the frame outlives the session, and generated code has returned.
-        unsafe {
-            entry::leave_vector_code();
+    ) -> Result<(usize, Stop), Box<Fault>> {
+        let (frame, memory, before) = (self.frame, &mut self.memory, budget.left);
+        let end = index + (waves.turns.ready >> index).trailing_ones() as usize;
+        let words = &mut waves.registers[index * waves.wave_words..end * waves.wave_words];
+        let scratch_bytes = memory.wave_scratch_bytes;
+        let scratch = &mut memory.scratch[index * scratch_bytes..end * scratch_bytes];
+        let scratch = scratch.as_mut_ptr().expose_provenance();
+        let batch = Batch {
+            wave: index,
+            end,
+            at_barrier: 0,
+            pc: key.pc,
+            mode: key.mode.0,
+            full_exec: key.full_exec.into(),
+            missing_lanes: if waves.lanes == 64 { 0 } else { u32::MAX },
+            wave_bytes: 4 * waves.wave_words,
+            scratch_bytes,
+        };
+        let code = versions.latest();
+        let mut call = Call { session: self, function, versions, code };
+        // SAFETY: the lifter names only registers that the context has. The session keeps LDS and
+        // scratch borrowed, and the view keeps the other spans backed until `forget_spans`.
+        let (result, last, at_barrier) = unsafe {
+            ((*frame).batch, (*frame).scratch.host) = (batch, scratch);
+            (*frame).call = (&raw mut call).cast();
+            let result = entry::enter(code.entry, words.as_mut_ptr(), frame, &mut budget.left);
             (*frame).call = std::ptr::null_mut();
             budget.penalties += std::mem::take(&mut (*frame).penalties);
-        }
+            (result, (*frame).batch.wave, (*frame).batch.at_barrier)
+        };
+        let stop = entry::STOPS.get(result as usize).copied().ok_or_else(|| call.take_fault())?;
         self.runtime.since_surprise += (before - budget.left) as u64;
-        result
+        waves.turns.arrive((1 << last) - (1 << index), at_barrier);
+        Ok((last, stop))
     }
 }
 
@@ -153,37 +178,20 @@ pub(super) unsafe extern "sysv64" fn serve(frame: *mut Frame, request: u32) -> b
 }
 
 impl Call<'_, '_, '_> {
-    /// Runs the wave with this index and these registers, and says why it left.
-    #[inline(always)]
-    pub fn run(
-        &mut self,
-        index: usize,
-        words: &mut [u32],
-        budget: &mut Budget,
-    ) -> Result<Stop, Box<Fault>> {
-        let (frame, memory) = (self.session.frame, &mut self.session.memory);
-        memory.wave = index;
-        let scratch = memory.scratch.as_mut_ptr().wrapping_add(index * memory.wave_scratch_bytes);
-        // SAFETY: the lifter names only registers that the context has. The session keeps LDS and
-        // scratch borrowed, and the view keeps the other spans backed until `forget_spans`.
-        let result = unsafe {
-            (*frame).scratch.host = scratch.expose_provenance();
-            (*frame).call = std::ptr::from_mut(self).cast();
-            entry::enter(self.code.entry, words.as_mut_ptr(), frame, &mut budget.left)
-        };
-        STOPS.get(result as usize).copied().ok_or_else(|| self.take_fault())
-    }
-
     #[cold]
     fn take_fault(&mut self) -> Box<Fault> {
         self.session.fault.take().unwrap_or_else(|| {
             let Runtime { isa, .. } = *self.session.runtime;
-            let &mut Frame { vanished_at, vanished_address: address, .. } =
-                self.session.runtime.frame();
+            let &mut Frame {
+                vanished_at,
+                vanished_address: address,
+                batch: Batch { wave, .. },
+                ..
+            } = self.session.runtime.frame();
             let shape = Shape::new(self.function, self.code.site_at(vanished_at).value, isa);
             let pc = shape.expect("only accesses touch guest memory").access.pc;
             let kind = AccessError { address, cause: Cause::Vanished }.into();
-            Box::new(Fault { wave: self.session.memory.wave, pc, lane: None, kind })
+            Box::new(Fault { wave, pc, lane: None, kind })
         })
     }
 
@@ -195,6 +203,7 @@ impl Call<'_, '_, '_> {
     ) -> Result<(), Box<Fault>> {
         let site = &self.code.sites[request.site as usize];
         let (inst, memory) = (&self.function[site.value], &mut self.session.memory);
+        memory.wave = frame.batch.wave;
         if let Op::FaultIf(index) = inst.op {
             return Err(Fault::raised(self.function, index, memory.wave));
         }
@@ -209,31 +218,35 @@ impl Call<'_, '_, '_> {
                 .zip(&frame.operands.results)
                 .for_each(|(to, from)| to.copy_from_slice(&from[0].to_le_bytes()));
         }
-        self.remember_span(frame, site, &shape);
-        if let Some(sighting) =
-            shape.surprise(&site.plan, &frame.operands, request.first_lane.into())
+        let was_span_missing = self.remember_span(frame, site, &shape).unwrap_or(false);
+        let Some((sighting, was_foreseen)) =
+            shape.sight(&site.plan, &frame.operands, request.first_lane.into())
+        else {
+            return Ok(());
+        };
+        // One strip cannot show that the steps were wrong, but they may be if nothing else was.
+        if was_foreseen && (was_span_missing || site.plan.steps().is_none()) {
+            return Ok(());
+        }
+        let runtime = &mut *self.session.runtime;
+        let elapsed = std::mem::take(&mut runtime.since_surprise);
+        if let Some(plans) = self.versions.learn(self.function, self.code, site, sighting, elapsed)
         {
-            let runtime = &mut *self.session.runtime;
-            if let Some(plans) = self.versions.learn(
-                self.function,
-                self.code,
-                site,
-                sighting,
-                std::mem::take(&mut runtime.since_surprise),
-            ) {
-                let started = Instant::now();
-                self.versions.recompile(self.function, &plans);
-                runtime.compile_time += started.elapsed();
-            }
+            let started = Instant::now();
+            self.versions.recompile(self.function, &plans);
+            runtime.compile_time += started.elapsed();
         }
         Ok(())
     }
 
-    /// Lets the site's guard find the span that its first lane has just used.
-    fn remember_span(&mut self, frame: &mut Frame, site: &Site, shape: &Shape) -> Option<()> {
+    /// Lets the site's guard find the span that its first lane has just used. Says whether the guard
+    /// may have failed for want of it.
+    fn remember_span(&mut self, frame: &mut Frame, site: &Site, shape: &Shape) -> Option<bool> {
         /// Scattered accesses use 32-bit offsets, so a larger span is cut to this around the address.
         const REACH: u64 = 1 << 30;
         const PAGE: u64 = 4096;
+        /// A guard that fails sends all its accesses here, in every strip.
+        const GRACE: u32 = 128;
         let (slot, lane) = (site.span_slot?, frame.operands.mask.trailing_zeros() as usize);
         let (Space::Global, address) = frame.operands.address(&shape.access, lane) else {
             return None;
@@ -256,7 +269,11 @@ impl Call<'_, '_, '_> {
             }
             false => (start, span.end().min(start + 2 * REACH)),
         };
-        frame.spans[slot] = Span { start, len: end - start, host: span.host_address(start) };
-        Some(())
+        let (known, len, host) = (&mut frame.spans[slot], end - start, span.host_address(start));
+        if (known.start, known.len, known.host) != (start, len, host) {
+            *known = Span { start, len, host, grace: GRACE };
+        }
+        known.grace = known.grace.checked_sub(1)?;
+        Some(true)
     }
 }

@@ -7,10 +7,10 @@ use super::Isa;
 use super::plan::{Plans, Shape, Sighting};
 use crate::effects::Operands;
 
-/// How many strips of an access are enough to judge it by.
-const ENOUGH: u32 = 32;
+/// How many runs of an access are enough to judge it by.
+const ENOUGH: u32 = 16;
 
-/// The strips of one access.
+/// The runs of one access.
 #[derive(Default)]
 struct Tally {
     /// How many the first guess foresaw.
@@ -31,15 +31,21 @@ impl Survey {
         if tally.foreseen + tally.surprising >= ENOUGH {
             return;
         }
-        let guess = shape.first_guess();
-        for first_lane in (0..f.lanes).step_by(isa.width()) {
-            match shape.surprise(&guess, operands, first_lane) {
-                Some(seen) => {
-                    tally.surprising += 1;
-                    tally.sighting = Some(tally.sighting.map_or(seen, |common| common.meet(seen)));
-                }
-                None => tally.foreseen += u32::from(shape.active_lanes(operands, first_lane) != 0),
-            }
+        let (guess, steps) = (shape.first_guess(), Some(shape.steps(operands)));
+        let strips = (0..f.lanes)
+            .step_by(isa.width())
+            .filter_map(|lane| shape.sight(&guess, operands, lane));
+        let Some((seen, was_foreseen)) =
+            strips.reduce(|(a, was_a), (b, was_b)| (a.meet(b), was_a && was_b))
+        else {
+            return;
+        };
+        if was_foreseen && (guess.steps().is_none() || guess.steps() == steps) {
+            tally.foreseen += 1;
+        } else {
+            let seen = Sighting { steps, ..seen };
+            tally.surprising += 1;
+            tally.sighting = Some(tally.sighting.map_or(seen, |common| common.meet(seen)));
         }
     }
 

@@ -6,7 +6,7 @@ use wavesmith_semantics::ir::{Address, Atomic, Builder, Function, Space, Type};
 use wavesmith_semantics::{Reg, aperture, set_bits};
 
 use super::{Runner, State, engines, seeds};
-use crate::FaultKind;
+use crate::{EngineKind, FaultKind};
 
 /// Global memory is two regions that meet at a 4 GiB line, and lie apart on the host.
 const GLOBAL: u64 = (5 << 32) - SIZE as u64 / 2;
@@ -158,7 +158,7 @@ fn every_plan_moves_the_right_bytes() {
         let function = build(lanes, space, form, is_masked, &steps);
         let may_misalign = steps.iter().all(|step| !matches!(step.kind, Kind::Add { .. }));
         for kind in engines() {
-            let (mut rng, mut runner) = (rng.clone(), Runner::new(&function, kind));
+            let (mut rng, mut runner) = (rng.clone(), Runner::surveying(&function, kind));
             let _halves = [0, SIZE / 2].map(|half| {
                 runner.space.allocate(GLOBAL + half as u64, SIZE as u64 / 2, true).unwrap()
             });
@@ -174,6 +174,9 @@ fn every_plan_moves_the_right_bytes() {
                 let distance = pattern(&mut rng, bytes.into());
                 let usual = rng.choice([Space::Global, Space::Lds, Space::Scratch]).unwrap();
                 for round in 0..60 {
+                    if (era, round) == (0, seed % 2 * 5) && kind != EngineKind::Interpreter {
+                        runner.compile();
+                    }
                     state.words[crate::wave::VECTORS..][..16 * lanes].fill_with(|| rng.u32(..));
                     let masks = [u64::MAX, rng.u64(..), 1 << 7, 0];
                     let active = if is_masked { rng.choice(masks).unwrap() } else { u64::MAX };

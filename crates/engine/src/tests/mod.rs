@@ -9,8 +9,10 @@ use wavesmith_semantics::{Mode, Reg};
 
 use crate::effects::Memory;
 use crate::interpreter::{Interpreter, Layout};
-use crate::jit::{Isa, Runtime, Versions};
-use crate::worker::Budget;
+use crate::jit::{Isa, Runtime, Survey, Versions};
+use crate::recent::Key;
+use crate::worker::{Budget, Waves};
+use crate::workgroup::Turns;
 use crate::{Engine, EngineKind, Fault, Wave, wave};
 
 const VECTOR_REGISTERS: usize = 80;
@@ -54,6 +56,8 @@ enum Form {
 struct Runner<'a> {
     function: &'a Function,
     form: Form,
+    isa: Isa,
+    survey: Survey,
     runtime: Runtime,
     space: AddressSpace,
     view: wavesmith_memory::View,
@@ -61,21 +65,20 @@ struct Runner<'a> {
 
 impl<'a> Runner<'a> {
     fn new(function: &'a Function, kind: EngineKind) -> Self {
-        let isa = Engine::new(kind).unwrap().isa();
-        let form = match isa {
-            Some(isa) => {
-                Form::Compiled(Box::new(Versions::new(function, Mode(0), isa, Default::default())))
-            }
-            None => Form::Interpreted(Layout::new(function)),
-        };
-        let space = AddressSpace::new(MissPolicy::Fault);
-        Runner {
-            function,
-            form,
-            runtime: Runtime::new(isa.unwrap_or(Isa::Avx2)),
-            view: space.view(),
-            space,
+        let mut runner = Runner::surveying(function, kind);
+        if kind != EngineKind::Interpreter {
+            runner.compile();
         }
+        runner
+    }
+
+    /// A runner that interprets until it is told to compile.
+    fn surveying(function: &'a Function, kind: EngineKind) -> Self {
+        let isa = Engine::new(kind).unwrap().isa().unwrap_or(Isa::Avx2);
+        let (form, space) =
+            (Form::Interpreted(Layout::new(function)), AddressSpace::new(MissPolicy::Fault));
+        let (runtime, survey) = (Runtime::new(isa), Survey::default());
+        Runner { function, form, isa, survey, runtime, view: space.view(), space }
     }
 
     fn run(&mut self, state: &mut State) -> Result<(), Box<Fault>> {
@@ -83,22 +86,30 @@ impl<'a> Runner<'a> {
         let (lanes, wave_scratch_bytes) = (*lanes, scratch.len());
         let memory =
             Memory { view: &mut self.view, lds, scratch, wave_scratch_bytes, lanes, wave: 0 };
-        let (wave, budget) =
-            (Wave { words: &mut words[..], lanes }, &mut Budget { left: 0, penalties: 0 });
-        let stop = self.runtime.with_session(memory, |session| match &self.form {
+        let (budget, turns) =
+            (&mut Budget { left: 0, penalties: 0 }, &mut Turns { ready: 1, ..Turns::default() });
+        self.runtime.with_session(memory, |session| match &self.form {
             Form::Compiled(versions) => {
-                session.with_code((self.function, versions), budget, |call, budget| {
-                    call.run(0, wave.words, budget)
-                })
+                let mut waves = Waves { wave_words: words.len(), registers: words, lanes, turns };
+                let key = Key { pc: 0, mode: Mode(0), full_exec: false };
+                session.run((self.function, versions), &mut waves, (0, key), budget).map(drop)
             }
-            Form::Interpreted(layout) => Interpreter::default().run(
-                (self.function, layout),
-                wave,
-                &mut session.memory,
-                budget,
-                &mut |_, _| (),
-            ),
-        });
-        stop.map(|_| ())
+            Form::Interpreted(layout) => {
+                let (code, wave) = ((self.function, layout), Wave { words: &mut words[..], lanes });
+                let mut observe = |value, operands: &_| {
+                    self.survey.observe(self.function, value, operands, self.isa)
+                };
+                Interpreter::default()
+                    .run(code, wave, &mut session.memory, budget, &mut observe)
+                    .map(drop)
+            }
+        })
+    }
+
+    /// Compiles with the plans that the runs so far suggest.
+    fn compile(&mut self) {
+        let plans = std::mem::take(&mut self.survey).plans(self.function, self.isa);
+        self.form =
+            Form::Compiled(Box::new(Versions::new(self.function, Mode(0), self.isa, plans)));
     }
 }

@@ -6,8 +6,8 @@ use wavesmith_semantics::ir::{Exit, Value};
 use wavesmith_semantics::{Mode, Reg};
 
 use super::Lowering;
+use crate::jit::entry::STOPS;
 use crate::jit::mir::{Base, Class, Inst, Kind, Operand, Terminator, VReg, WAVE};
-use crate::jit::runtime::STOPS;
 use crate::wave;
 
 impl Lowering<'_> {

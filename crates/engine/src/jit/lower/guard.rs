@@ -13,7 +13,7 @@ use super::opcodes::{ADD, AND, BROADCAST, OR, SHL_BY, SHR_BY};
 use super::{Lowering, scalar};
 use crate::jit::frame;
 use crate::jit::mir::{Class, Cond, Guard, Inst, Kind, Operand, VReg};
-use crate::jit::plan::{Distances, Plan, Shape};
+use crate::jit::plan::{Distances, Plan, Shape, Steps};
 
 /// Offsets further apart than this are guarded apart.
 const MAX_SPREAD: i64 = 1 << 16;
@@ -45,6 +45,8 @@ pub(super) struct Guarded {
     pub pointer: VReg,
     /// From the pointer to lane 0's bytes, or under a scattered plan to those at offset 0.
     pub displacement: i32,
+    /// Under a fixed plan, lane 0's `low` and `high` in every lane, where they need testing.
+    origins: [Option<VReg>; 2],
     /// Under a scattered plan, each lane's offset.
     pub offsets: Option<VReg>,
     pub span_slot: Option<usize>,
@@ -101,7 +103,7 @@ impl Lowering<'_> {
         let index = self.local.groups.of[&value];
         let Group { args, plan, is_wide, start, end, span_slot, guarded } =
             self.local.groups.all[index];
-        let (Plan::Fixed(space, _) | Plan::Scattered(space)) = plan else {
+        let (Plan::Fixed(space, ..) | Plan::Scattered(space)) = plan else {
             unreachable!("it has no guard")
         };
         let guarded = guarded[strip].unwrap_or_else(|| {
@@ -110,40 +112,41 @@ impl Lowering<'_> {
                 Space::Scratch => frame::SCRATCH,
                 _ => frame::span(span_slot),
             };
-            let target = Target {
-                scale: access.scale,
-                bytes: access.bytes,
-                args,
-                space,
-                span,
-                is_wide,
-                start,
-                extent: (end - i64::from(start)) as i32,
-            };
-            let (pointer, displacement, offsets) = match plan {
-                Plan::Fixed(_, distances) => self.guard_fixed(&target, &distances, strip),
+            let (Access { scale, bytes, .. }, extent) = (*access, (end - i64::from(start)) as i32);
+            let target = Target { args, space, span, is_wide, scale, bytes, start, extent };
+            let mut guarded = match (plan, guarded[0]) {
+                (Plan::Fixed(_, distances, Some(steps)), Some(first)) => {
+                    self.follow(&target, first, &distances, steps[strip], strip)
+                }
+                (Plan::Fixed(_, distances, steps), _) => {
+                    self.guard_fixed(&target, &distances, &steps.unwrap_or_default(), strip)
+                }
                 _ => self.guard_scattered(&target, strip),
             };
-            Guarded {
-                pointer,
-                displacement,
-                offsets,
-                span_slot: (space == Space::Global).then_some(span_slot),
+            if space == Space::Scratch && guarded.offsets.is_none() {
+                guarded.displacement = (4 * strip * self.width) as i32;
             }
+            Guarded { span_slot: (space == Space::Global).then_some(span_slot), ..guarded }
         });
         self.local.groups.all[index].guarded[strip] = Some(guarded);
         let scale = if space == Space::Scratch { self.f.lanes as i32 } else { 1 };
         Guarded { displacement: guarded.displacement + (access.offset - start) * scale, ..guarded }
     }
 
-    /// Marks the place after each guard's last slow path.
+    /// Marks the place after the last instruction that asks whether a guard has failed.
     pub(super) fn settle_guards(&mut self) {
+        let is_guard = |inst: &&Inst| matches!(inst.kind, Kind::Guard(_));
+        let guards: FxHashSet<_> =
+            self.local.insts.iter().filter(is_guard).filter_map(Inst::def).collect();
         let mut settled = FxHashSet::default();
         let mut insts = Vec::with_capacity(self.local.insts.len());
         for mut inst in std::mem::take(&mut self.local.insts).into_iter().rev() {
-            if matches!(inst.kind, Kind::OnMiss { .. })
-                && settled.insert(inst.operands[0].vreg().copied())
-            {
+            let asked = match inst.kind {
+                Kind::OnMiss { .. } => inst.operands[0].vreg().copied(),
+                Kind::Check(_) => inst.tied.filter(|pointer| guards.contains(pointer)),
+                _ => None,
+            };
+            if asked.is_some_and(|pointer| settled.insert(pointer)) {
                 insts.push(Inst::new(Kind::Settle, &[]));
             }
             insts.push(inst);
@@ -157,31 +160,72 @@ impl Lowering<'_> {
         (!self.f.is_ones(mask)).then(|| self.vector(mask, strip))
     }
 
+    /// Masks of the active lanes whose index is not at its distance from the `origins`.
+    fn strays(
+        &mut self,
+        target: &Target,
+        origins: [Option<VReg>; 2],
+        distance: impl Fn(usize) -> i32,
+        strip: usize,
+    ) -> Vec<VReg> {
+        let [mask, _, low, high] = target.args;
+        let stray = |(index, (half, origin)): (usize, (Value, Option<VReg>))| {
+            let (mut expected, actual) = (origin?, self.vector(half, strip));
+            if index == 0 && (0..self.width).any(|lane| distance(lane) != 0) {
+                let distances = self.constant(|lane| (distance(lane) >> target.scale) as u32);
+                expected = self.binary(ADD, expected, distances);
+            }
+            let within = self.partial_mask(mask, strip);
+            Some(self.compare(IntCond::Ne, expected, actual, within))
+        };
+        [low, high].into_iter().zip(origins).enumerate().filter_map(stray).collect()
+    }
+
+    /// Guards a strip that should lie `step` bytes from the first.
+    fn follow(
+        &mut self,
+        target: &Target,
+        first: Guarded,
+        distances: &Distances,
+        step: i32,
+        strip: usize,
+    ) -> Guarded {
+        let strays = self.strays(target, first.origins, |lane| step + distances[lane], strip);
+        let mut pointer = first.pointer;
+        if !strays.is_empty() {
+            let check = Inst::new(Kind::Check(self.any(&strays)), &[]);
+            pointer = self.push(Class::Gpr, Inst { tied: Some(pointer), ..check });
+        }
+        Guarded { pointer, displacement: first.displacement + step, ..first }
+    }
+
+    /// Guards a strip, and finds the memory for strips at these steps from it too.
     fn guard_fixed(
         &mut self,
         target: &Target,
         distances: &Distances,
+        steps: &Steps,
         strip: usize,
-    ) -> (VReg, i32, Option<VReg>) {
-        let [mask, base, low, high] = target.args;
-        let (least, greatest) =
-            distances.iter().fold((0, 0), |(least, greatest), &d| (d.min(least), d.max(greatest)));
-        let mut strays = Vec::new();
-        let [first_low, first_high] =
-            [(low, *distances), (high, [0; 16])].map(|(half, distances)| {
-                let is_broadcast = distances == [0; 16];
-                if !self.f[half].varying && is_broadcast {
-                    return self.gpr(half);
+    ) -> Guarded {
+        let [_, base, low, high] = target.args;
+        let bounds = |all: &[i32]| {
+            all.iter().fold((0, 0), |(least, greatest), &one| (one.min(least), one.max(greatest)))
+        };
+        let (within_strip, among_strips) = (bounds(distances), bounds(steps));
+        let (least, greatest) = (within_strip.0 + among_strips.0, within_strip.1 + among_strips.1);
+        let [(first_low, low_origin), (first_high, high_origin)] =
+            [(low, least != greatest), (high, false)].map(|(half, must_differ)| {
+                if !self.f[half].varying && !must_differ {
+                    return (self.gpr(half), None);
                 }
-                let (actual, within) = (self.vector(half, strip), self.partial_mask(mask, strip));
-                let mut expected = self.vector_op(BROADCAST, &[actual.into()]);
-                if !is_broadcast {
-                    let distances = self.constant(|lane| (distances[lane] >> target.scale) as u32);
-                    expected = self.binary(ADD, expected, distances);
-                }
-                strays.push(self.compare(IntCond::Ne, expected, actual, within));
-                self.first_lane(actual, Type::I32)
+                let actual = self.vector(half, strip);
+                (
+                    self.first_lane(actual, Type::I32),
+                    Some(self.vector_op(BROADCAST, &[actual.into()])),
+                )
             });
+        let origins = [low_origin, high_origin];
+        let strays = self.strays(target, origins, |lane| distances[lane], strip);
         let mut address = first_low;
         if target.is_wide && self.f.constant(high) != Some(0) {
             address = self.pack_scalars(first_low, first_high);
@@ -216,10 +260,10 @@ impl Lowering<'_> {
         let may_wrap = target.is_wide && least != greatest;
         let inst = Inst::new(Kind::Guard(guard), &[first_low.into()][..usize::from(may_wrap)]);
         let pointer = self.push(Class::Gpr, Inst { tied: Some(address), ..inst });
-        (pointer, if is_scratch { (4 * strip * self.width) as i32 } else { -least }, None)
+        Guarded { pointer, displacement: -least, origins, offsets: None, span_slot: None }
     }
 
-    fn guard_scattered(&mut self, target: &Target, strip: usize) -> (VReg, i32, Option<VReg>) {
+    fn guard_scattered(&mut self, target: &Target, strip: usize) -> Guarded {
         let [mask, base, low, high] = target.args;
         let (within, low) = (self.partial_mask(mask, strip), self.vector(low, strip));
         let mut strays = Vec::new();
@@ -257,11 +301,15 @@ impl Lowering<'_> {
         }
         let host = self.op(Class::Gpr, Mov_r64_rm64, &[field(frame::SPAN_HOST)]);
         let missed = self.any(&strays);
-        (
-            self.push(Class::Gpr, Inst { tied: Some(host), ..Inst::new(Kind::Check(missed), &[]) }),
-            0,
-            Some(offsets),
-        )
+        let pointer =
+            self.push(Class::Gpr, Inst { tied: Some(host), ..Inst::new(Kind::Check(missed), &[]) });
+        Guarded {
+            pointer,
+            displacement: 0,
+            origins: [None; 2],
+            offsets: Some(offsets),
+            span_slot: None,
+        }
     }
 
     fn scaled(&mut self, low: VReg, high: VReg, scale: u8) -> (VReg, VReg) {

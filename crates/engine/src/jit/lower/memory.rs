@@ -109,7 +109,7 @@ impl Lowering<'_> {
             return;
         }
         let loaded = match reach.plan {
-            Plan::Fixed(space, distances) => self.load_fixed(&reach, space, &distances, &dwords),
+            Plan::Fixed(space, distances, _) => self.load_fixed(&reach, space, &distances, &dwords),
             _ => self.load_scattered(&reach, &dwords),
         };
         for (&(dword, part), fast) in parts.iter().zip(loaded) {
@@ -260,7 +260,7 @@ impl Lowering<'_> {
         let data: ArrayVec<VReg, 4> =
             f[value].args[4..].iter().map(|&dword| self.vector(dword, strip)).collect();
         match reach.plan {
-            Plan::Fixed(space, distances) => {
+            Plan::Fixed(space, distances, _) => {
                 self.store_fixed(&reach, space, &distances[..self.width], &data)
             }
             _ => self.store_scattered(&reach, operands[1], &data),
