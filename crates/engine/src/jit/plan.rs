@@ -239,11 +239,24 @@ impl Shape {
             Plan::Scattered(planned) => Some(*planned) == space,
             Plan::Outcall => true,
         };
+        // Inactive lanes do not speak against a pattern that the active ones follow.
+        let distances = match plan {
+            Plan::Fixed(_, expected, _) if was_foreseen => *expected,
+            _ => distances,
+        };
         Some((Sighting { space, distances: Some(distances), steps: None }, was_foreseen))
     }
 }
 
 impl Plan {
+    pub fn without_steps(self) -> Plan {
+        if let Plan::Fixed(space, distances, _) = self {
+            Plan::Fixed(space, distances, None)
+        } else {
+            self
+        }
+    }
+
     pub fn steps(&self) -> Option<Steps> {
         if let Plan::Fixed(_, _, steps) = *self { steps } else { None }
     }

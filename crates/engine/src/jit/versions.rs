@@ -16,9 +16,12 @@ use super::{Isa, allocate, emit};
 /// How often a region is compiled at most. Branches that run late can each bring new surprises.
 const MAX_VERSIONS: usize = 8;
 
-/// A slow path costs about as much as 200 instructions. Surprises that are further apart than
-/// this many are not worth a more general plan.
-const RARE: u64 = 2000;
+/// A slow path costs about as much as 400 instructions. Surprises that are further apart than this
+/// many are not worth a slower pattern: they are probably the edges of a regular access.
+const RARE: u64 = 3000;
+
+/// Giving up only the steps costs little, and pays until surprises are this far apart.
+const VERY_RARE: u64 = 50_000;
 
 /// One compilation.
 pub struct Code {
@@ -127,20 +130,26 @@ impl Versions {
         let common = profile.sightings.entry(site.value).or_insert(sighting);
         *common = common.meet(sighting);
         profile.surprises += 1;
-        profile.elapsed += elapsed.min(16 * RARE);
+        profile.elapsed += elapsed.min(4 * VERY_RARE);
         if profile.surprises < 64 + code.memory.len() as u64 / 32 {
             return None;
         }
-        let is_rare =
-            std::mem::take(&mut profile.elapsed) > RARE * std::mem::take(&mut profile.surprises);
-        let sightings = std::mem::take(&mut profile.sightings);
-        if is_rare {
-            return None;
-        }
-        for (value, sighting) in sightings {
+        let spacing = std::mem::take(&mut profile.elapsed) / std::mem::take(&mut profile.surprises);
+        let mut has_changed = false;
+        for (value, sighting) in std::mem::take(&mut profile.sightings) {
             let shape = Shape::new(f, value, self.isa).expect("only accesses have guards");
-            let plan = shape.improve(profile.plans.get(&value), sighting);
-            profile.plans.insert(value, plan);
+            let learnt = profile.plans.get(&value);
+            let (old, new) = (
+                learnt.copied().unwrap_or_else(|| shape.first_guess()),
+                shape.improve(learnt, sighting),
+            );
+            if spacing < if old.without_steps() == new { VERY_RARE } else { RARE } {
+                has_changed |= new != old;
+                profile.plans.insert(value, new);
+            }
+        }
+        if !has_changed {
+            return None;
         }
         profile.version += 1;
         Some(profile.plans.clone())
