@@ -9,6 +9,7 @@ mod events;
 mod gpus;
 mod huge_pages;
 mod ioctl;
+mod ip_blocks;
 mod kfd;
 mod memory;
 mod pages;

@@ -10,7 +10,7 @@ use std::{fs, io};
 use wavesmith_isa::{Feature, Generation};
 use wavesmith_machine::Stepping;
 
-use crate::Gpus;
+use crate::{Gpus, ip_blocks};
 
 const CAPABILITY_DOORBELL_2_0: u64 = 0x2000;
 const CAPABILITY_ASIC_REVISION_SHIFT: u32 = 22;
@@ -56,6 +56,21 @@ impl Gpus {
         }
         fs::create_dir(root.join("sys/class"))?;
         symlink("../devices/virtual/kfd", root.join("sys/class/kfd"))?;
+
+        let hardware = root.join("sys/devices/virtual/kfd/device");
+        for (id, (major, minor, revision)) in ip_blocks::of(self.device.target) {
+            for (file, number) in [("major", major), ("minor", minor), ("revision", revision)] {
+                write_file(
+                    &hardware.join(format!("ip_discovery/die/0/{id}/0/{file}")),
+                    &format!("{number}\n"),
+                )?;
+            }
+        }
+        for minor in (0..self.count).map(|index| self.render_minor(index)) {
+            let node = root.join(format!("sys/class/drm/renderD{minor}"));
+            fs::create_dir_all(&node)?;
+            symlink(&hardware, node.join("device"))?;
+        }
 
         // rocminfo looks for the module, and older versions of it ask lsmod.
         for (file, text) in [("initstate", "live\n"), ("refcnt", "0\n"), ("coresize", "4096\n")] {

@@ -21,13 +21,15 @@ const FLAGS: std::ops::Range<usize> = 48..50;
 const OBJECT_OFFSET: usize = 4096;
 
 /// A bundle to register in place of the one at this address, if that has code to disguise.
-pub fn relabel(address: usize) -> Option<Vec<u8>> {
+/// `prepare` sees that code first, under its true label.
+pub fn relabel(address: usize, prepare: impl FnOnce(Vec<u8>) -> Vec<u8>) -> Option<Vec<u8>> {
     let [real, shown] = targets();
-    let mut object = loaded::find_segment(|segment| {
+    let object = loaded::find_segment(|segment| {
         let entries =
             code_objects_in_bundle(segment.from(address)?, |id| id.target() == Some(real));
         Some(entries.ok()?.pop()?.bytes.into_owned())
     })?;
+    let mut object = prepare(object);
     object.get_mut(FLAGS)?.copy_from_slice(&[shown.elf_machine(), 0]);
     object[MARK] = real.elf_machine();
 

@@ -8,7 +8,7 @@ mod transfer;
 use wavesmith_isa::{Generation, Target};
 use wavesmith_memory::View;
 
-use self::packet::{MAX_DWORDS, Packet};
+use self::packet::{MAX_DWORDS, Packet, WRITE_DATA};
 use crate::{Host, QueueDescriptor, QueueError, now};
 
 pub(crate) struct SdmaQueue {
@@ -51,7 +51,7 @@ impl SdmaQueue {
                     4 * dwords
                 )));
             }
-            if !execute(packet, view, host)? {
+            if !execute(packet, &words, view, host)? {
                 break;
             }
             self.read_index += 4 * dwords;
@@ -62,7 +62,12 @@ impl SdmaQueue {
 }
 
 /// False means that the packet is still waiting.
-fn execute(packet: Packet, view: &mut View, host: &dyn Host) -> Result<bool, QueueError> {
+fn execute(
+    packet: Packet,
+    words: &[u32],
+    view: &mut View,
+    host: &dyn Host,
+) -> Result<bool, QueueError> {
     match packet {
         Packet::Nothing => {}
         Packet::Copy { from, to, bytes } => transfer::copy(view, from, to, bytes)?,
@@ -75,6 +80,10 @@ fn execute(packet: Packet, view: &mut View, host: &dyn Host) -> Result<bool, Que
             }
         }
         Packet::Fill { to, pattern, bytes } => transfer::fill(view, to, pattern, bytes)?,
+        Packet::Write { to, dwords } => {
+            let data = words[WRITE_DATA..][..dwords].iter().flat_map(|word| word.to_le_bytes());
+            view.write(to, &data.collect::<Vec<_>>())?;
+        }
         Packet::Fence { to, value } => {
             view.store_u32(to, value)?;
             host.signalled(to);

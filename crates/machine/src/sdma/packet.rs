@@ -34,6 +34,11 @@ pub enum Packet {
         pattern: u32,
         bytes: u64,
     },
+    /// Stores the packet's own dwords, from [`WRITE_DATA`] on.
+    Write {
+        to: u64,
+        dwords: usize,
+    },
     Fence {
         to: u64,
         value: u32,
@@ -59,6 +64,8 @@ pub enum Packet {
 
 /// The dwords of the longest packet, padding aside.
 pub const MAX_DWORDS: usize = 13;
+
+pub const WRITE_DATA: usize = 4;
 
 const ATOMIC_ADD_64: u64 = 47;
 
@@ -94,6 +101,10 @@ impl Packet {
                 let row_bytes = (field(11, 0, xy_bits) + 1) * element;
                 let (rows, slices) = (field(11, 16, xy_bits) + 1, field(12, 0, z_bits) + 1);
                 (Self::CopyBox { from: window(1), to: window(6), row_bytes, rows, slices }, 13)
+            }
+            (2, 0) if field(3, 0, 20) < (MAX_DWORDS - WRITE_DATA) as u64 => {
+                let dwords = field(3, 0, 20) as usize + 1;
+                (Self::Write { to: pair(1), dwords }, (WRITE_DATA + dwords) as u64)
             }
             (5, 0) => (Self::Fence { to: pair(1), value: words[3] }, 4),
             (6, 0) => (Self::Interrupt { event: field(1, 0, 28) as u32 }, 2),

@@ -70,6 +70,8 @@ fn copies_and_fills_cross_regions_and_the_rings_end() {
     rig.submit(&[2 << 30 | 11, BLANK - 4, 0, 0x04030201, 4]).unwrap();
     assert_eq!(rig.bytes(BLANK - 5), [251, 1, 2, 3, 4, 1, 2, 3, 4, 0]);
     assert_eq!(rig.space.load_u64(RING.read_pointer), Ok(4 * (29 + 7 + 5)));
+    rig.submit(&[2, BLANK - 4, 0, 1, 9, 8]).unwrap();
+    assert_eq!(rig.bytes(BLANK - 5), [251, 9, 0, 0, 0, 8, 0, 0, 0, 0]);
 }
 
 #[test]

@@ -16,6 +16,10 @@ const REPLACED: [&[u8]; 5] = [
     b"/proc/modules",
 ];
 
+/// So do these, when the minor number that follows is one of our GPUs'.
+const PER_GPU: [&[u8]; 2] = [RENDER_NODE, b"/sys/class/drm/renderD"];
+const RENDER_NODE: &[u8] = b"/dev/dri/renderD";
+
 /// A path that we stand in for.
 pub struct Ours {
     pub replacement: CString,
@@ -28,18 +32,19 @@ pub unsafe fn ours(path: *const c_char) -> Option<Ours> {
     // SAFETY: the caller's promise.
     let path = (!path.is_null()).then(|| unsafe { CStr::from_ptr(path) })?.to_bytes();
     let is_under = |top| path.strip_prefix(top).is_some_and(|rest| matches!(rest, [] | [b'/', ..]));
-    let render_minor = path.strip_prefix(b"/dev/dri/renderD");
-    if render_minor.is_none() && !REPLACED.into_iter().any(is_under) {
+    let per_gpu = PER_GPU.into_iter().find_map(|stem| Some((stem, path.strip_prefix(stem)?)));
+    if per_gpu.is_none() && !REPLACED.into_iter().any(is_under) {
         return None;
     }
-    let replacement = [session::folder()?.as_os_str().as_bytes(), path].concat();
-    let device = match render_minor {
-        Some(minor) => {
-            // The host's own render nodes have other numbers.
-            rustix::fs::lstat(OsStr::from_bytes(&replacement)).ok()?;
-            Some(Node::Render(str::from_utf8(minor).ok()?.parse().ok()?))
+    let folder = session::folder()?.as_os_str().as_bytes();
+    let mut device = (path == b"/dev/kfd").then_some(Node::Kfd);
+    if let Some((stem, rest)) = per_gpu {
+        // The host's own render nodes have other numbers.
+        let minor = rest.split(|&byte| byte == b'/').next()?;
+        rustix::fs::lstat(OsStr::from_bytes(&[folder, stem, minor].concat())).ok()?;
+        if stem == RENDER_NODE {
+            device = Some(Node::Render(str::from_utf8(rest).ok()?.parse().ok()?));
         }
-        None => (path == b"/dev/kfd").then_some(Node::Kfd),
-    };
-    Some(Ours { replacement: CString::new(replacement).ok()?, device })
+    }
+    Some(Ours { replacement: CString::new([folder, path].concat()).ok()?, device })
 }

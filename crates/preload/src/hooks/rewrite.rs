@@ -14,14 +14,19 @@ type FromFile = unsafe extern "C" fn(c_int, *mut c_void) -> u32;
 static FROM_MEMORY: Original = Original::new("hsa_code_object_reader_create_from_memory\0");
 static FROM_FILE: Original = Original::new("hsa_code_object_reader_create_from_file\0");
 
+/// Code in disguise was rewritten before it was relabelled.
 fn is_on() -> bool {
-    session::config().is_some_and(|config| config.rewrite)
+    session::config().is_some_and(|config| config.rewrite && !config.disguised)
 }
 
 /// The result is never freed: the runtime reads it for as long as the code stays loaded.
 fn rewritten(object: &[u8]) -> &'static [u8] {
+    rewrite(object).leak()
+}
+
+pub fn rewrite(object: &[u8]) -> Vec<u8> {
     match wavesmith_rewrite::rewrite(object, &Default::default()) {
-        Ok(rewritten) => rewritten.bytes.leak(),
+        Ok(rewritten) => rewritten.bytes,
         Err(error) => report::fail(format!("cannot rewrite a code object for A0: {error}")),
     }
 }

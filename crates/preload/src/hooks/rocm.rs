@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicI64;
 use std::time::Duration;
 
 use super::Original;
+use super::rewrite::rewrite;
 use crate::{RUNTIME_LIBRARY, code_check, disguise, loaded, process, report, session, signal_wait};
 
 impl Original {
@@ -88,7 +89,8 @@ unsafe extern "C" fn __hipRegisterFatBinary(mut binary: &FatBinary) -> *mut c_vo
     if binary.magic == u32::from_be_bytes(*b"HIPF")
         && let Some(config) = session::config()
     {
-        match config.disguised.then(|| disguise::relabel(binary.bundle)).flatten() {
+        let prepare = |code: Vec<u8>| if config.rewrite { rewrite(&code) } else { code };
+        match config.disguised.then(|| disguise::relabel(binary.bundle, prepare)).flatten() {
             Some(copy) => {
                 let bundle = copy.leak().as_ptr() as usize;
                 binary = Box::leak(Box::new(FatBinary { bundle, ..*binary }));

@@ -101,6 +101,14 @@ fn the_topology_describes_the_chosen_gpus() {
 }
 
 #[test]
+fn hardware_blocks_are_listed_under_the_render_node() {
+    let script = r#"minor=$(sed -n 's/drm_render_minor //p' /sys/class/kfd/kfd/topology/nodes/1/properties)
+        core=/sys/class/drm/renderD$minor/device/ip_discovery/die/0/11/0
+        cat $core/major $core/minor $core/revision"#;
+    Outcome::of(&mut shell(&["--gpu", "mi300x"], script)).succeeds().prints(&["9\n4\n3\n"]);
+}
+
+#[test]
 fn the_users_own_preloads_come_first_and_any_install_path_works() {
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let copy = folder.path().join("wave smith:$LIB");

@@ -53,7 +53,7 @@ pub fn disguise(device: &mut Device, program: &OsStr) -> bool {
             "wavesmith: this ROCm runtime does not know {real}, so it is shown a {shown}. The program's embedded {real} kernels \
              run as such, with up to 64 KiB of LDS and no clusters; modules that it loads must be for {shown}."
         );
-        *device = Device::for_target(shown);
+        *device = Device { stepping: device.stepping, ..Device::for_target(shown) };
     }
     is_needed
 }

@@ -64,10 +64,11 @@ impl Run {
             bail!("at vm.gpu.num_gpus: {count} GPUs are above the limit of {}", Gpus::MAX_COUNT);
         }
         let mut gpus = gpu_choice::choose(requested.device, count, &self.command[0])?;
+        let rewrite = exec.rewrites_for(&gpus.device)?;
         let disguised = gpu_choice::disguise(&mut gpus.device, &self.command[0]);
         self.gpu.amend(&mut gpus.device);
         Ok(Config {
-            rewrite: exec.rewrites_for(&gpus.device)?,
+            rewrite,
             gpus,
             disguised,
             threads: exec.threads.or(requested.threads),

@@ -227,4 +227,6 @@ pub fn gfx1250_code_runs_in_disguise(rocm: Rocm) {
             Outcome::of(rocm.run(&["--engine", engine, "--require-dispatch"]).arg(&program));
         outcome.succeeds().prints(&["all passed"]).reports(&["shown a gfx1201"]);
     }
+    let options = ["--gpu", "gfx1250-a0", "--rewrite", "--require-dispatch"];
+    Outcome::of(rocm.run(&options).arg(&program)).succeeds().prints(&["all passed"]);
 }
