@@ -2,6 +2,7 @@
 
 mod gpus;
 mod launch;
+mod rewrite;
 mod rocm;
 mod run;
 mod support;
