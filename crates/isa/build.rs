@@ -80,8 +80,15 @@ fn group(name: &str) -> &str {
     name.split('.').next().unwrap_or(name)
 }
 
-/// Writes the slots, and returns each one's index and the bits that it occupies.
-fn slots(out: &mut Output) -> HashMap<&'static str, (usize, Vec<usize>)> {
+struct Slot {
+    index: usize,
+    /// The bits that it occupies.
+    positions: Vec<usize>,
+    is_operand: bool,
+    dpp8_marker: Option<usize>,
+}
+
+fn slots(out: &mut Output) -> HashMap<&'static str, Slot> {
     let mut known = HashMap::new();
     let mut items = Vec::new();
     for words in lines("slots") {
@@ -109,10 +116,12 @@ fn slots(out: &mut Output) -> HashMap<&'static str, (usize, Vec<usize>)> {
             };
             item += &format!("{key}: {value}, ");
         }
-        if words.contains(&"codec=Dpp8Fi") {
-            positions.push(positions[0] - 1);
-        }
-        known.insert(words[0], (items.len(), positions));
+        let dpp8_marker = words.contains(&"codec=Dpp8Fi").then(|| positions[0] - 1);
+        positions.extend(dpp8_marker);
+        known.insert(
+            words[0],
+            Slot { index: items.len(), positions, is_operand: words[1] == "Operand", dpp8_marker },
+        );
         items.push(item + "..Slot::DEFAULT }");
     }
     out.array("SLOTS", "Slot", items);
@@ -135,10 +144,7 @@ fn runs(text: &str, positions: &mut Vec<usize>) -> String {
 }
 
 /// Writes the forms, and returns each one's index, its length and how many bits identify it.
-fn forms(
-    out: &mut Output,
-    slots: &HashMap<&str, (usize, Vec<usize>)>,
-) -> HashMap<&'static str, [usize; 3]> {
+fn forms(out: &mut Output, slots: &HashMap<&str, Slot>) -> HashMap<&'static str, [usize; 3]> {
     let mut known = HashMap::new();
     let (mut items, mut lists) = (Vec::new(), Vec::new());
     for words in lines("forms") {
@@ -150,9 +156,11 @@ fn forms(
         let (mask, length) = (dwords(properties["mask"]), number(properties["dwords"]));
         let mut ignored: Dwords = std::array::from_fn(|i| if i < length { !mask[i] } else { 0 });
         let first = lists.len();
-        for (index, positions) in words[colon + 1..].iter().map(|name| &slots[name]) {
-            lists.push(index.to_string());
-            positions.iter().for_each(|position| ignored[position / 32] &= !(1 << (position % 32)));
+        let slots: Vec<_> = words[colon + 1..].iter().map(|name| &slots[name]).collect();
+        let operands = slots.iter().filter(|slot| slot.is_operand);
+        lists.extend(slots.iter().chain(operands).map(|slot| slot.index.to_string()));
+        for position in slots.iter().flat_map(|slot| &slot.positions) {
+            ignored[position / 32] &= !(1 << (position % 32));
         }
         known.insert(
             words[0],
@@ -161,7 +169,7 @@ fn forms(
         items.push(format!(
             "Form {{ encoding: Encoding::{}, dwords: {length}, variant: Variant::{}, mask: {:?}, \
              ignored: {ignored:?}, traits: {}, reads: {}, writes: {}, extra_addresses: {}, \
-             first_slot: {first}, slot_count: {} }}",
+             dpp8_marker: {:?}, first_slot: {first}, slot_count: {}, operand_count: {} }}",
             group(words[0]),
             properties["variant"],
             &mask[..4],
@@ -169,7 +177,9 @@ fn forms(
             set("reads", "Implicit"),
             set("writes", "Implicit"),
             properties.get("extra_addresses").unwrap_or(&"0"),
-            lists.len() - first,
+            slots.iter().find_map(|slot| slot.dpp8_marker),
+            slots.len(),
+            lists.len() - first - slots.len(),
         ));
     }
     out.array("FORMS", "Form", items);

@@ -305,11 +305,24 @@ impl Source<'_> {
         })
     }
 
+    /// Whether a 16-bit result that is spelled as a whole register leaves the rest of it alone.
+    /// gfx9 clears it, except in the instructions that can choose a half and in the multiply-adds.
+    fn keeps_other_half(&self, result: &str) -> bool {
+        let names_half = self.operand_class(result).is_some_and(|class| class.contains("t16"));
+        let is_narrow = matches!(self.types.first(), Some(&("i16" | "f16" | "bf16")))
+            && !names_half
+            && !self.is(Flag::Sdwa);
+        let is_multiply_add =
+            matches!(&*self.operation, "v_mac_f16" | "v_madak_f16" | "v_madmk_f16");
+        is_narrow && (self.has("GFX10Insts") || self.is(Flag::OpSel) || is_multiply_add)
+    }
+
     fn access(&self, name: &str, role: &str) -> Option<&'static str> {
         // LLVM leaves these untied although they keep part or all of the old value.
         let keeps_old =
             ["s_cmov", "s_bitset"].iter().any(|prefix| self.operation.starts_with(prefix))
                 || self.operation.contains("_d16") && !self.operation.contains("format_d16_xy");
+        let keeps_old = keeps_old || role == "Vdst" && self.keeps_other_half(name);
         let tied = self.tied_to(name).next();
         match role {
             "Vdst" | "Sdst" => {

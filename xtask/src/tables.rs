@@ -287,10 +287,18 @@ fn mark_ambiguous(rows: &mut [Row]) {
         .filter(|row| row.form.variant == "E32")
         .map(|row| row.mnemonic.clone())
         .collect();
-    for Row { mnemonic, form, .. } in rows {
+    let side = |row: &Row| (row.mnemonic.clone(), row.form.traits.contains("DUAL_X"));
+    let short_halves: BTreeSet<_> = rows
+        .iter()
+        .filter(|row| row.form.encoding == "Vopd" && row.form.dwords == 2)
+        .map(side)
+        .collect();
+    for row in rows {
+        let has_short_half = row.form.dwords > 2 && short_halves.contains(&side(row));
+        let Row { mnemonic, form, .. } = row;
         let is_told_apart = form.traits.contains("SHOWS_SUFFIX")
             || form.slots.iter().any(|slot| slot.get("syntax") == "Required");
-        if form.variant != "E32" && !is_told_apart && basic.contains(mnemonic) {
+        if has_short_half || form.variant != "E32" && !is_told_apart && basic.contains(mnemonic) {
             form.traits.insert("AMBIGUOUS");
         }
     }

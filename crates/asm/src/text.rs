@@ -14,9 +14,9 @@ impl Text {
 
     /// Appends the first `len` of `bytes`. Copying them all is quicker than copying some.
     #[inline(always)]
-    fn put_prefix<const N: usize>(&mut self, bytes: [u8; N], len: usize) -> &mut Self {
+    pub fn put_prefix<const N: usize>(&mut self, bytes: &[u8; N], len: usize) -> &mut Self {
         let end = self.0.len() + len;
-        self.0.extend_from_slice(&bytes);
+        self.0.extend_from_slice(bytes);
         self.0.truncate(end);
         self
     }
@@ -41,7 +41,7 @@ impl Text {
         };
         let value = value.into();
         match SMALL.get(value as usize) {
-            Some(&digits) => self.put_prefix(digits, digits[3].into()),
+            Some(digits) => self.put_prefix(digits, digits[3].into()),
             None => self.put(itoa::Buffer::new().format(value)),
         }
     }
@@ -64,7 +64,7 @@ impl Text {
         for (place, digit) in digits[..count].iter_mut().rev().enumerate() {
             *digit = b"0123456789abcdef"[(value >> (4 * place)) as usize & 15];
         }
-        self.put_prefix(digits, count)
+        self.put_prefix(&digits, count)
     }
 
     /// Appends `[a,b,c]`: `count` numbers of `bits` bits each, the lowest first.

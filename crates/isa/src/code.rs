@@ -3,7 +3,10 @@
 //! Codes below 256 are scalar registers and constants, and the VGPRs follow. We put the AGPRs at
 //! 768, as LLVM does.
 
+use std::sync::OnceLock;
+
 use crate::slot::Takes;
+use crate::table::SET_COUNT;
 use crate::{Feature, Generation, InlineFloat, Register, RegisterFile, Special, Target, Value};
 
 pub const VCC: u32 = 106;
@@ -68,6 +71,9 @@ fn place(special: Special, target: Target) -> Option<(u32, u32)> {
 }
 
 impl Register {
+    /// The numbers of registers that a tuple can have.
+    pub const WIDTHS: [u8; 14] = [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 16, 32];
+
     /// Whether `target` has these registers, aligned as scalar tuples must be.
     #[inline]
     pub fn exists_on(&self, target: Target) -> bool {
@@ -181,4 +187,52 @@ pub fn of(value: Value, target: Target) -> Option<u32> {
         Value::Literal(_) => LITERAL,
         Value::Literal64(_) => (target.generation() == Generation::Gfx1250).then_some(LITERAL64)?,
     })
+}
+
+/// What there is to know of a code without making a [`Value`] of it.
+#[derive(Clone, Copy)]
+pub struct Facts {
+    /// Bit n - 1 is set if an operand of n dwords can have this code.
+    widths: u32,
+    pub needs: Takes,
+    pub literal_dwords: u8,
+}
+
+impl Facts {
+    /// The facts of every code. Checking operands with these takes no branches.
+    #[inline]
+    pub fn all(target: Target) -> &'static [Self; 1024] {
+        static BY_SET: [OnceLock<Box<[Facts; 1024]>>; SET_COUNT] =
+            [const { OnceLock::new() }; SET_COUNT];
+        BY_SET[target.instruction_set()]
+            .get_or_init(|| Box::new(std::array::from_fn(|code| Self::of(code as u32, target))))
+    }
+
+    fn of(code: u32, target: Target) -> Self {
+        let Some(value) = value(code, 1, target, || 0) else {
+            return Self { widths: 0, needs: Takes::empty(), literal_dwords: 0 };
+        };
+        let (widths, literal_dwords) = match value {
+            Value::Register(register) => {
+                let exists = |&dwords: &u8| Register { dwords, ..register }.exists_on(target);
+                (
+                    Register::WIDTHS
+                        .into_iter()
+                        .filter(exists)
+                        .map(|dwords| 1 << (dwords - 1))
+                        .sum(),
+                    0,
+                )
+            }
+            Value::Literal(_) => (!0, 1),
+            Value::Literal64(_) => (!0, 2),
+            _ => (!0, 0),
+        };
+        Self { widths, needs: value.needs(), literal_dwords }
+    }
+
+    #[inline]
+    pub fn has_width(self, dwords: u8) -> bool {
+        self.widths.wrapping_shr(u32::from(dwords).wrapping_sub(1)) & 1 != 0
+    }
 }

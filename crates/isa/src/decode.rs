@@ -2,9 +2,10 @@
 
 use std::sync::OnceLock;
 
-use crate::slot::{Bit, Codec, Kind, Takes, Width, Words};
+use crate::code::Facts;
+use crate::slot::{Width, Words};
 use crate::table::{SET_COUNT, Template, Traits};
-use crate::{Generation, Instruction, MAX_INSTRUCTION_SIZE, Target, Value, WaveSize};
+use crate::{Encoding, Generation, Instruction, MAX_INSTRUCTION_SIZE, Target, WaveSize};
 
 /// Why bytes are not an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -28,12 +29,24 @@ const PREFIXES: usize = 1 << (32 - PREFIX_SHIFT);
 const BUCKET_BITS: u32 = 13;
 const END: u16 = u16::MAX;
 
-/// A row that may match, with its first dword's identifying bits at hand.
+/// A row that may match, with the identifying bits of its first two dwords at hand.
 struct Candidate {
-    mask: u32,
-    bits: u32,
+    mask: u64,
+    bits: u64,
     template: Template,
     next: u16,
+}
+
+impl Candidate {
+    fn new(template: Template) -> Self {
+        let mask = first_two(&template.form().mask);
+        Self { mask, bits: first_two(&template.words()) & mask, template, next: END }
+    }
+}
+
+#[inline]
+fn first_two(words: &[u32]) -> u64 {
+    u64::from(words[0]) | u64::from(words[1]) << 32
 }
 
 /// Finds an instruction set's rows by a hash of the opcode.
@@ -42,7 +55,8 @@ struct Index {
     opcode_masks: [u32; PREFIXES],
     buckets: Vec<u16>,
     candidates: Vec<Candidate>,
-    dual_y: Vec<Template>,
+    dual_y: Vec<Candidate>,
+    facts: &'static [Facts; 1024],
 }
 
 impl Index {
@@ -60,7 +74,8 @@ impl Index {
             opcode_masks: [u32::MAX; PREFIXES],
             buckets: vec![END; 1 << BUCKET_BITS],
             candidates: Vec::with_capacity(2 * rows.len()),
-            dual_y,
+            dual_y: dual_y.into_iter().map(Candidate::new).collect(),
+            facts: Facts::all(target),
         };
         // Short opcodes leave operand bits in the prefix, so their rows have several.
         for template in rows.into_iter().rev() {
@@ -70,7 +85,12 @@ impl Index {
             loop {
                 let bits = bits & mask | extra;
                 index.opcode_masks[(bits >> PREFIX_SHIFT) as usize] &= mask | free;
-                index.candidates.push(Candidate { mask: mask | free, bits, template, next: END });
+                let plain = Candidate::new(template);
+                index.candidates.push(Candidate {
+                    mask: plain.mask | u64::from(free),
+                    bits: plain.bits | u64::from(extra),
+                    ..plain
+                });
                 if extra == 0 {
                     break;
                 }
@@ -78,7 +98,7 @@ impl Index {
             }
         }
         for candidate in 0..index.candidates.len() {
-            let bucket = index.bucket(index.candidates[candidate].bits);
+            let bucket = index.bucket(index.candidates[candidate].bits as u32);
             index.candidates[candidate].next =
                 std::mem::replace(&mut index.buckets[bucket], candidate as u16);
         }
@@ -100,46 +120,28 @@ fn matches(template: Template, words: &Words) -> bool {
 
 impl Instruction {
     /// The length in dwords with any literal, unless an operand is one that its slot cannot take.
-    #[inline]
-    fn checked_dwords(&self) -> Option<u8> {
+    #[inline(always)]
+    fn checked_dwords(&self, facts: &[Facts; 1024]) -> Option<u8> {
         let form = self.template.form();
+        let mut is_valid = form
+            .dpp8_marker
+            .is_none_or(|position| matches!(self.words[usize::from(position / 32)] & 3, 1 | 2));
         let mut literal_dwords = 0;
-        for slot in form.slots() {
-            if !matches!(slot.kind, Kind::Operand(_)) {
-                if slot.codec == Codec::Dpp8Fi && !self.has_dpp8_marker(Bit(slot.bits[0].0)) {
-                    return None;
-                }
-                continue;
-            }
-            let dwords = self.dwords_in(slot);
-            if dwords == 0 {
-                continue;
-            }
-            // Only later generations let the last of several image addresses be a tuple.
-            if matches!(slot.width, Width::ImageAddressesFrom(1..))
-                && dwords > 1
-                && self.target.generation() == Generation::Gfx10
-            {
-                return None;
-            }
-            let value =
-                self.value_in(slot, dwords).filter(|value| slot.takes.contains(value.needs()))?;
-            match value {
-                Value::Register(register) if !register.exists_on(self.target) => return None,
-                Value::Literal(_) => literal_dwords = literal_dwords.max(1),
-                Value::Literal64(_) if form.dwords == 1 && slot.takes.contains(Takes::LITERAL) => {
-                    literal_dwords = 2
-                }
-                Value::Literal64(_) => return None,
-                _ => {}
-            }
+        for slot in form.operands() {
+            let (facts, dwords) =
+                (facts[self.code_in(slot).0 as usize % 1024], self.dwords_in(slot));
+            is_valid &=
+                (dwords == 0) | (slot.takes.intersects(facts.needs) & facts.has_width(dwords));
+            literal_dwords = literal_dwords.max(facts.literal_dwords);
         }
-        Some(form.dwords + literal_dwords)
-    }
-
-    fn has_dpp8_marker(&self, fi: Bit) -> bool {
-        let word = self.words[usize::from(fi.0 / 32)];
-        matches!(word & 3, 1 | 2)
+        // Only later generations let the last of several image addresses be a tuple.
+        if form.encoding == Encoding::Image && self.target.generation() == Generation::Gfx10 {
+            is_valid &= !form.operands().any(|slot| {
+                matches!(slot.width, Width::ImageAddressesFrom(1..)) && self.dwords_in(slot) > 1
+            });
+        }
+        (is_valid & ((literal_dwords < 2) | (form.dwords == 1)))
+            .then_some(form.dwords + literal_dwords)
     }
 }
 
@@ -158,24 +160,32 @@ pub fn decode(
     }
     let index = Index::of(target);
     let mut is_truncated = bytes.len() < 4;
+    let start = first_two(&words);
     let mut next = index.buckets[index.bucket(words[0])];
     while let Some(candidate) = index.candidates.get(usize::from(next)) {
         next = candidate.next;
         let template = candidate.template;
-        if words[0] & candidate.mask != candidate.bits || !template.supports(wave_size) {
-            continue;
-        }
-        is_truncated |= template.size() > bytes.len();
-        if !matches(template, &words) {
+        let wrong = start & candidate.mask ^ candidate.bits;
+        if wrong != 0
+            || !template.supports(wave_size)
+            || template.size() > 8 && !matches(template, &words)
+        {
+            is_truncated |= bytes.len() < MAX_INSTRUCTION_SIZE
+                && wrong as u32 == 0
+                && template.size() > bytes.len();
             continue;
         }
         let mut instruction =
             Instruction { words, template, partner: None, dwords: 0, target, wave_size, banks: 0 };
-        let mut dwords = instruction.checked_dwords();
+        let mut dwords = instruction.checked_dwords(index.facts);
         if template.is(Traits::DUAL_X) {
-            instruction.partner = index.dual_y.iter().copied().find(|&y| matches(y, &words));
+            instruction.partner = index
+                .dual_y
+                .iter()
+                .find(|y| start & y.mask == y.bits && matches(y.template, &words))
+                .map(|y| y.template);
             dwords = dwords
-                .zip(instruction.halves().and_then(|[_, y]| y.checked_dwords()))
+                .zip(instruction.halves().and_then(|[_, y]| y.checked_dwords(index.facts)))
                 .map(|(x, y)| x.max(y));
         }
         match dwords {

@@ -87,12 +87,14 @@ impl Instruction {
     /// All its operands, in the order of the assembly syntax; hidden ones come last.
     #[inline]
     pub fn operands(&self) -> impl Iterator<Item = Operand> {
-        self.template.slots().filter_map(|slot| self.operand_in(slot))
+        self.template.form().operands().filter_map(|slot| self.operand_in(slot))
     }
 
     /// The (first) operand in `role`.
     pub fn operand(&self, role: Role) -> Option<Operand> {
-        self.operand_in(self.template.slot(Kind::Operand(role))?)
+        self.operand_in(
+            self.template.form().operands().find(|slot| slot.kind == Kind::Operand(role))?,
+        )
     }
 
     /// The value of `field`, if this form has it.
@@ -140,11 +142,10 @@ impl Instruction {
         let Kind::Operand(role) = slot.kind else { return None };
         let dwords = self.dwords_in(slot);
         let mut value = self.value_in(slot, dwords).filter(|_| dwords != 0)?;
-        if self.banks != 0
-            && let (Value::Register(register), Some(bank)) = (&mut value, slot.bank)
+        if let Value::Register(register) = &mut value
             && register.file == RegisterFile::Vgpr
         {
-            register.index += u16::from(self.banks >> (2 * bank) & 3) << 8;
+            register.index += u16::from(self.bank_in(slot)) << 8;
         }
         Some(Operand {
             role,
@@ -158,22 +159,50 @@ impl Instruction {
         })
     }
 
+    /// A number that is the same for two operands only if they have the same value, width and
+    /// modifiers. It is quick to get, so callers can key a cache on it. A literal has none.
+    #[inline(always)]
+    pub fn operand_key(&self, slot: &Slot) -> Option<u32> {
+        let (code, is_high) = self.code_in(slot);
+        let bit = |bit: Bit, place| u32::from(bit.get(&self.words)) << place;
+        let modifiers = bit(slot.neg, 12) | bit(slot.abs, 13) | bit(slot.sext, 14);
+        let half = u32::from(is_high.is_some()) << 10 | u32::from(is_high == Some(true)) << 11;
+        // The type matters to an inline float alone.
+        let ty = slot.ty as u32 * u32::from(code & 0x1f0 == 0xf0);
+        let bank = u32::from(self.bank_in(slot)) * (code >> 8 & 1);
+        let key =
+            code | half | modifiers | ty << 15 | bank << 20 | u32::from(self.dwords_in(slot)) << 22;
+        (code | 1 != code::LITERAL).then_some(key)
+    }
+
+    /// The bank that a VGPR in `slot` lies in.
+    #[inline(always)]
+    fn bank_in(&self, slot: &Slot) -> u8 {
+        (u32::from(self.banks) >> (2 * slot.bank.unwrap_or(4))) as u8 & 3
+    }
+
+    /// An operand's code and, if a VGPR there is half a register, whether it is the high one.
+    #[inline(always)]
+    pub(crate) fn code_in(&self, slot: &Slot) -> (u32, Option<bool>) {
+        let code = slot.read(&self.words);
+        if slot.codec == Codec::Plain {
+            return (code, None);
+        }
+        match slot.codec {
+            Codec::Half => (code, Some(slot.half.get(&self.words))),
+            Codec::Low128 => {
+                let is_high = code & code >> 1 & 0x80;
+                (code ^ is_high, Some(is_high != 0))
+            }
+            Codec::SdwaMask => (if code & 0x80 == 0 { code::VCC } else { code & 0x7f }, None),
+            _ => (code | u32::from(!DUAL_X_PARITY.get(&self.words)), None),
+        }
+    }
+
     /// What an operand's bits name, if anything.
     #[inline(always)]
     pub(crate) fn value_in(&self, slot: &Slot, dwords: u8) -> Option<Value> {
-        let mut code = slot.read(&self.words);
-        let mut is_high = None;
-        match slot.codec {
-            Codec::Plain | Codec::Signed | Codec::Dpp8Fi => {}
-            Codec::Half => is_high = Some(slot.half.get(&self.words)),
-            Codec::Low128 if code >= code::FIRST_VGPR => {
-                is_high = Some(code & 0x80 != 0);
-                code &= !0x80;
-            }
-            Codec::Low128 => {}
-            Codec::SdwaMask => code = if code & 0x80 == 0 { code::VCC } else { code & 0x7f },
-            Codec::DualResult => code |= u32::from(!DUAL_X_PARITY.get(&self.words)),
-        }
+        let (code, is_high) = self.code_in(slot);
         let mut value = code::value(code, dwords, self.target, || self.literal())?;
         if let (Value::Register(register), Some(is_high)) = (&mut value, is_high)
             && register.file == RegisterFile::Vgpr

@@ -2,6 +2,7 @@
 
 use arrayvec::ArrayVec;
 
+use crate::code::Facts;
 use crate::slot::{Kind, Syntax, Takes};
 use crate::table::{Implicit, Traits};
 use crate::{
@@ -67,11 +68,35 @@ impl Instruction {
         }
     }
 
+    /// A quick look that finds most instructions free of odd tuples and light on the constant bus.
+    #[inline(always)]
+    fn has_plain_operands(&self) -> bool {
+        self.scalar_sources().is_some_and(|count| count < 2)
+    }
+
+    /// At most how many scalars it reads, unless it may have an odd tuple.
+    #[inline(always)]
+    fn scalar_sources(&self) -> Option<u8> {
+        const OFF_THE_BUS: Takes =
+            Takes::VGPR.union(Takes::AGPR).union(Takes::INLINE).union(Takes::NULL);
+        let (form, facts) = (self.template.form(), Facts::all(self.target));
+        let mut scalars = u8::from(form.reads.intersects(Implicit::VCC | Implicit::M0));
+        let mut has_odd_tuple = false;
+        for slot in form.operands() {
+            let code = self.code_in(slot).0;
+            let is_source =
+                matches!(slot.kind, Kind::Operand(Role::Src0 | Role::Src1 | Role::Src2));
+            scalars +=
+                u8::from(is_source & !OFF_THE_BUS.intersects(facts[code as usize % 1024].needs));
+            has_odd_tuple |= (code & 0x101 == 0x101) & (self.dwords_in(slot) > 1);
+        }
+        (!(has_odd_tuple & self.target.has(Feature::AlignedVgprs))).then_some(scalars)
+    }
+
     /// Checks the alignment of vector registers, and notes the scalars that are read.
-    #[inline]
     fn check_operands(&self, bus: &mut ConstantBus) -> Verdict {
         let aligns = self.target.has(Feature::AlignedVgprs);
-        for slot in self.template.slots() {
+        for slot in self.template.form().operands() {
             let Kind::Operand(role) = slot.kind else { continue };
             let dwords = self.dwords_in(slot);
             let must_align = aligns && dwords > 1 && !slot.takes.contains(Takes::UNALIGNED);
@@ -119,7 +144,6 @@ impl Instruction {
         Ok(())
     }
 
-    #[inline]
     fn check_bus(&self, mut bus: ConstantBus) -> Verdict {
         let Some(last) = bus.last else { return Ok(()) };
         let reads = self.template.form().reads;
@@ -152,9 +176,11 @@ impl Instruction {
 
     #[inline]
     fn check_vector(&self) -> Verdict {
-        let mut bus = ConstantBus::default();
-        self.check_operands(&mut bus)?;
-        self.check_bus(bus)?;
+        if !self.has_plain_operands() {
+            let mut bus = ConstantBus::default();
+            self.check_operands(&mut bus)?;
+            self.check_bus(bus)?;
+        }
         match self.template.variant() {
             Variant::Dpp | Variant::E64Dpp => self.check_dpp()?,
             Variant::Sdwa if self.operation().name().starts_with("v_mac") => {
@@ -232,16 +258,29 @@ impl Instruction {
 
     fn check_dual(&self) -> Verdict {
         let Some([x, y]) = self.halves() else { return Ok(()) };
-        let mut bus = ConstantBus::default();
-        x.check_operands(&mut bus)?;
-        y.check_operands(&mut bus)?;
-        self.check_bus(bus)?;
+        if x.scalar_sources().zip(y.scalar_sources()).is_none_or(|(x, y)| x + y > 2) {
+            let mut bus = ConstantBus::default();
+            x.check_operands(&mut bus)?;
+            y.check_operands(&mut bus)?;
+            self.check_bus(bus)?;
+        }
 
         let is_long = self.template.size() > 8;
-        let vgpr = |half: &Self, role| {
-            half.operand(role)?.register().filter(|r| r.file == RegisterFile::Vgpr)
-        };
-        if let (Some(a), Some(b)) = (vgpr(&x, Role::Vdst), vgpr(&y, Role::Vdst)) {
+        let [x_vgprs, y_vgprs] = [x, y].map(|half| {
+            let mut vgprs = [None; Role::Src2 as usize + 1];
+            for slot in half.template.form().operands() {
+                let (Kind::Operand(role), code) = (slot.kind, half.code_in(slot).0) else {
+                    continue;
+                };
+                vgprs[role as usize] = (code >= 256).then_some(Register::new(
+                    RegisterFile::Vgpr,
+                    code as u16 % 256,
+                    half.dwords_in(slot),
+                ));
+            }
+            vgprs
+        });
+        if let (Some(a), Some(b)) = (x_vgprs[Role::Vdst as usize], y_vgprs[Role::Vdst as usize]) {
             require(
                 !overlap(a, b),
                 Kind::Operand(Role::Vdst),
@@ -249,16 +288,20 @@ impl Instruction {
             )?;
         }
         // From gfx12 on, the second of two moves reads through another port.
-        let moves = |half: &Self| half.operation().name() == "v_mov_b32";
-        if self.target.generation() >= Generation::Gfx12 && moves(&x) && moves(&y) {
+        let moves = |vgprs: &[Option<Register>]| {
+            vgprs[Role::Src1 as usize].is_none() && vgprs[Role::Src2 as usize].is_none()
+        };
+        if self.target.generation() >= Generation::Gfx12 && moves(&x_vgprs) && moves(&y_vgprs) {
             return Ok(());
         }
         for (role, banks) in
             [(Role::Src0, 4), (Role::Src1, 4), (Role::Src2, if is_long { 4 } else { 2 })]
         {
-            let (Some(a), Some(b)) = (vgpr(&x, role), vgpr(&y, role)) else { continue };
+            let (Some(a), Some(b)) = (x_vgprs[role as usize], y_vgprs[role as usize]) else {
+                continue;
+            };
             let in_bank =
-                |register: Register| Register { index: register.index % banks, ..register };
+                |register: Register| Register { index: register.index & (banks - 1), ..register };
             let may_share = a == b && self.target.generation() == Generation::Gfx1250;
             require(
                 may_share || !overlap(in_bank(a), in_bank(b)),
@@ -289,7 +332,7 @@ impl Instruction {
 
     #[inline]
     fn check_vector_memory(&self) -> Verdict {
-        if self.target.has(Feature::AlignedVgprs) {
+        if self.target.has(Feature::AlignedVgprs) && !self.has_plain_operands() {
             self.check_operands(&mut ConstantBus::default())?;
         }
         let offset = Kind::Field(Field::Offset);

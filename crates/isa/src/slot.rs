@@ -262,16 +262,21 @@ impl Slot {
         self.codec == Codec::Signed
     }
 
+    /// The bits of a field's value that the encoding has.
+    pub fn value_mask(&self) -> u32 {
+        self.bits.iter().fold(0, |mask, run| mask | run.ones() << run.2)
+    }
+
     /// How many bits a field's value has.
     pub fn bit_count(&self) -> u32 {
         self.bits.iter().map(|run| u32::from(run.1 + run.2)).max().unwrap_or(0)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read(&self, words: &Words) -> u32 {
         let [first, second, third] = self.bits;
-        let rest = if second.1 == 0 { 0 } else { second.read(words) | third.read(words) };
-        (first.read(words) | rest) ^ u32::from(self.xor)
+        let rest = if third.1 == 0 { 0 } else { third.read(words) };
+        (first.read(words) | second.read(words) | rest) ^ u32::from(self.xor)
     }
 
     /// Fails if the slot cannot hold `value`.

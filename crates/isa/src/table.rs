@@ -103,14 +103,26 @@ pub(crate) struct Form {
     pub writes: Implicit,
     /// The dwords of an image address that come before gradients and coordinates.
     pub extra_addresses: u8,
+    /// The position of DPP8's marker, if it has one.
+    pub dpp8_marker: Option<u8>,
+    /// Its slots are listed in order, and then its operands again.
     first_slot: u16,
     slot_count: u8,
+    operand_count: u8,
 }
 
 impl Form {
     #[inline]
     pub fn slots(&self) -> impl ExactSizeIterator<Item = &'static Slot> + Clone + use<> {
         let list = &FORM_SLOTS[self.first_slot.into()..][..self.slot_count.into()];
+        list.iter().map(|&slot| &SLOTS[usize::from(slot)])
+    }
+
+    /// The slots of its operands alone.
+    #[inline]
+    pub fn operands(&self) -> impl Iterator<Item = &'static Slot> + use<> {
+        let list = &FORM_SLOTS[usize::from(self.first_slot) + usize::from(self.slot_count)..]
+            [..self.operand_count.into()];
         list.iter().map(|&slot| &SLOTS[usize::from(slot)])
     }
 }
@@ -156,6 +168,7 @@ impl Names {
 pub(crate) const SET_COUNT: usize = SETS.len();
 
 impl Target {
+    #[inline]
     pub(crate) fn instruction_set(self) -> usize {
         static BY_TARGET: LazyLock<Vec<usize>> = LazyLock::new(|| {
             let find =
@@ -265,6 +278,12 @@ impl Template {
     pub(crate) fn words(self) -> Words {
         let [a, b, c, d] = self.row().4;
         [a, b, c, d, 0, 0, 0, 0]
+    }
+
+    /// A small number that no other template has.
+    #[inline]
+    pub fn index(self) -> usize {
+        self.row.into()
     }
 
     /// Its name, without a suffix such as `_e32`.

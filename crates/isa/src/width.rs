@@ -10,13 +10,13 @@ const DIMENSIONS: [(u8, u8); 8] = [(1, 2), (2, 4), (3, 6), (3, 4), (2, 2), (3, 4
 
 impl Instruction {
     /// How many dwords the operand in one of its template's slots has; none if it is absent.
-    #[inline]
+    #[inline(always)]
     pub fn dwords_in(&self, slot: &Slot) -> u8 {
-        match slot.width {
-            Width::Dwords(dwords) => dwords,
-            Width::Mask => self.wave_size.mask_dwords(),
-            width => self.variable_dwords(width),
+        if !matches!(slot.width, Width::Dwords(_) | Width::Mask) {
+            return self.variable_dwords(slot.width);
         }
+        let fixed = if let Width::Dwords(dwords) = slot.width { dwords } else { 0 };
+        std::hint::select_unpredictable(fixed == 0, self.wave_size.mask_dwords(), fixed)
     }
 
     fn variable_dwords(&self, width: Width) -> u8 {

@@ -8,7 +8,6 @@ use wavesmith_object::Section;
 use wavesmith_object::relocation::Place;
 
 use super::Writer;
-use crate::print;
 
 /// Where the comment with an instruction's address starts.
 const COMMENT_COLUMN: usize = 64;
@@ -106,7 +105,7 @@ impl Writer<'_, '_> {
     fn instruction(&mut self, instruction: &Instruction, label: Option<&str>, address: u64) {
         let start = self.out.0.len();
         self.summary.instructions += 1;
-        let is_plain = print::write(self.out.put("\t"), instruction, label);
+        let is_plain = self.printer.write(self.out.put("\t"), instruction, label);
         let is_exact = instruction.has_default_padding()
             && if is_plain {
                 instruction.check().is_ok()
@@ -137,7 +136,7 @@ impl Writer<'_, '_> {
 
     fn survives_assembly(&mut self, instruction: &Instruction) -> bool {
         self.scratch.0.clear();
-        print::write(&mut self.scratch, &instruction.with_vgpr_banks(0), None);
+        self.printer.write(&mut self.scratch, &instruction.with_vgpr_banks(0), None);
         self.parser.assembles_to(self.scratch.as_str(), instruction)
     }
 }

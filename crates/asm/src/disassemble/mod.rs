@@ -19,6 +19,7 @@ use self::outline::{Label, Outline, Piece, spell};
 use self::references::Reference;
 use crate::assemble::ADDRESS_HINT;
 use crate::parse::Parser;
+use crate::print::Printer;
 use crate::text::Text;
 use crate::{descriptor, metadata};
 
@@ -91,6 +92,7 @@ pub fn disassemble(
         out: Text(Vec::with_capacity(2 * BUFFER_BYTES)),
         scratch: Text::default(),
         parser: Parser::new(target),
+        printer: Printer::new(),
         banks: 0,
         summary: Summary::default(),
     };
@@ -114,6 +116,7 @@ struct Writer<'w, 'a> {
     out: Text,
     scratch: Text,
     parser: Parser,
+    printer: Printer,
     /// What the last `s_set_vgpr_msb` selected.
     banks: u8,
     summary: Summary,

@@ -142,7 +142,10 @@ impl Candidate {
             Syntax::Bits(_) if modifier.spelling.field == Field::OpSelHi => {
                 sources(slot.bit_count() as u8)
             }
-            Syntax::BitsAndResult(count) => sources(count) | modifier.value >> count << 3,
+            // Compilers also show the half of an addend that is the destination, and so has no bit.
+            Syntax::BitsAndResult(count) => {
+                sources(count) & i64::from(slot.value_mask()) | modifier.value >> count << 3
+            }
             _ => modifier.value,
         }
     }

@@ -272,5 +272,13 @@ pub fn print(out: &mut Text, value: Value, slot: &Slot) -> bool {
             _ => bits,
         });
     }
-    width(ty) == 32 && !is_long
+    let is_whole = match ty {
+        OperandType::F16 | OperandType::Bf16 | OperandType::B16 => (0x41..0xfff0).contains(&bits),
+        OperandType::F64 => {
+            (0x41..0x8000_0000).contains(&(bits >> 32)) && inline(bits, ty).is_none()
+        }
+        OperandType::B64 => (0x41..0x8000_0000).contains(&bits),
+        _ => true,
+    };
+    is_whole && !is_long
 }

@@ -155,7 +155,7 @@ fn range(reader: &mut Reader, file: RegisterFile) -> Parsed<Register> {
     let first = reader.number_in(0..=1023)?;
     let last = if reader.eat(b':') { reader.number_in(0..=1023)? } else { first };
     reader.expect(b']')?;
-    if !matches!(last - first + 1, 1..=12 | 16 | 32) {
+    if !u8::try_from(last - first + 1).is_ok_and(|dwords| Register::WIDTHS.contains(&dwords)) {
         return fault(at, format!("there is no register tuple from {first} to {last}"));
     }
     let half = half(reader, 0).filter(|_| first == last);

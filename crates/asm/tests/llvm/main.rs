@@ -1,6 +1,7 @@
 //! Holds the assembler and the disassembler against LLVM 22.
 
 mod corpus;
+mod files;
 mod libraries;
 mod oracle;
 mod random;

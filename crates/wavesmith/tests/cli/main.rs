@@ -6,4 +6,5 @@ mod rewrite;
 mod rocm;
 mod run;
 mod support;
+mod tools;
 mod usage;

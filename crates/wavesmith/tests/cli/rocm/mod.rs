@@ -3,6 +3,7 @@
 //! The `system` tests use the `hipcc` on the path. The `recent` ones are ignored unless asked for,
 //! since they need the folder that `scripts/rocm-root` builds.
 
+mod assembly;
 mod bad_input;
 mod programs;
 mod toolchain;
@@ -46,6 +47,7 @@ tests! {
         programs::hip_can_be_opened_privately_by_a_program_with_its_own_fault_handler,
         programs::the_runtime_can_be_told_to_take_the_gpu_for_another,
         programs::the_runtime_can_start_again_after_shutting_down,
+        assembly::hipcc_output_assembles_and_runs,
         bad_input::a_wild_pointer_is_reported_with_its_lane,
         bad_input::host_memory_is_out_of_reach,
         bad_input::memory_that_is_gone_is_a_fault,
