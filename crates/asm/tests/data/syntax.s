@@ -134,7 +134,7 @@ table:
 	.fill 2, 2, 0xabcd
 	.uleb128 624485
 	.sleb128 -123456
-	.p2alignl 4, 0x01020304 * 0
+	.p2alignw 4, 0x0102
 	.org table + 100, 7
 	.popsection
 
