@@ -302,10 +302,14 @@ impl<'a> Source<'a> {
     fn ignore_unused_operands(&mut self) {
         let places: &[_] = match self.encoding() {
             "Ds" => &[(32, 32)],
-            // The channel mask and the fifth address.
-            "Image" if !self.is_image() => &[(22, 4), (56, 8)],
+            // The dimensions, the channel mask and the fifth address.
+            "Image" if !self.is_image() => &[(0, 3), (22, 4), (56, 8)],
             // This one has no choice of formats, nor of halves.
-            "Vop3p" if self.operation.ends_with("32x16x128_f4") && self.record["Size"].int() == 8 => &[(14, 1), (41, 18)],
+            "Vop3p"
+                if self.operation.ends_with("32x16x128_f4") && self.record["Size"].int() == 8 =>
+            {
+                &[(14, 1), (41, 18)]
+            }
             "Vop3p" if self.operation.ends_with("32x16x128_f4") => &[(78, 1), (41, 18)],
             "Vop3" | "Vop3p" => &[(41, 18)],
             "Vopd" if !self.is(Flag::Vopd3) => &[(9, 8), (41, 8)],

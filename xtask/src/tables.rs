@@ -178,11 +178,11 @@ fn select<'a>(records: &'a Records, processor: &Processor) -> Vec<(&'a str, &'a 
     let key = |record: &'a Record| (names::mnemonic(record), record["AsmVariantName"].text());
     let originals: BTreeSet<_> =
         selected.iter().filter(|s| !is_repeat(s)).map(|s| key(s.1)).collect();
-    let true16: BTreeSet<_> = originals.iter().map(|key| key.0).collect();
-    selected.retain(|&(name, record)| {
-        !is_repeat(&(name, record))
-            || !originals.contains(&key(record))
-                && !(record.is("isAsmParserOnly") && true16.contains(key(record).0))
+    let mnemonics: BTreeSet<_> = originals.iter().map(|key| key.0).collect();
+    selected.retain(|entry @ (_, record)| match is_repeat(entry) {
+        false => true,
+        true if record.is("isAsmParserOnly") => !mnemonics.contains(names::mnemonic(record)),
+        true => !originals.contains(&key(record)),
     });
     selected.sort_by_key(|(_, record)| processor.namespace_rank(record));
     selected

@@ -42,8 +42,8 @@ fn integer(text: &str) -> Option<Value> {
 /// The value of a scalar that has no quotes or tag, unless it is text.
 fn plain(text: &str) -> Option<Value> {
     match text {
-        "true" | "True" | "TRUE" => Some(true.into()),
-        "false" | "False" | "FALSE" => Some(false.into()),
+        "true" => Some(true.into()),
+        "false" => Some(false.into()),
         "" | "~" => Some(Value::Nil),
         _ if text.starts_with(|first: char| first.is_ascii_digit() || first == '-') => {
             integer(text).or_else(|| text.parse::<f64>().ok().map(Value::from))

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use wavesmith_isa::Target;
+use wavesmith_isa::{Encoding, Instruction, Target};
 
 use crate::expression::Operator;
 
@@ -73,6 +73,20 @@ pub struct Symbols {
     pub target: Option<Target>,
     /// One more than the highest VGPR and SGPR that instructions have named.
     pub next_free: [i64; 2],
+    /// The value of [`PADDING`].
+    pub padding: u64,
+}
+
+/// The symbol whose value flips the meaningless bits of the VOP3 and VOP3P instructions after it.
+///
+/// Assemblers differ in how they fill unused operands. With this a disassembly of any of them stays
+/// readable and still gives the same bytes; LLVM sees only a symbol, and gives the same meaning.
+pub const PADDING: &str = ".Lpadding";
+
+/// Whether [`PADDING`] applies to `instruction`.
+#[inline]
+pub fn takes_padding(instruction: &Instruction) -> bool {
+    matches!(instruction.encoding(), Encoding::Vop3 | Encoding::Vop3p)
 }
 
 const NEXT_FREE: [&str; 2] = [".amdgcn.next_free_vgpr", ".amdgcn.next_free_sgpr"];
@@ -118,6 +132,9 @@ impl Symbols {
         {
             self.next_free[file] = count;
             return Ok(());
+        }
+        if let (PADDING, Expr::Number(flips)) = (&*symbol.name, value) {
+            self.padding = flips as u64;
         }
         symbol.first_value.get_or_insert(value);
         (symbol.value, symbol.is_label) = (Some(value), is_label);

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use crate::code::Facts;
-use crate::slot::{Width, Words};
+use crate::slot::{Width, Words, first_two};
 use crate::table::{SET_COUNT, Template, Traits};
 use crate::{Encoding, Generation, Instruction, MAX_INSTRUCTION_SIZE, Target, WaveSize};
 
@@ -42,11 +42,6 @@ impl Candidate {
         let mask = first_two(&template.form().mask);
         Self { mask, bits: first_two(&template.words()) & mask, template, next: END }
     }
-}
-
-#[inline]
-fn first_two(words: &[u32]) -> u64 {
-    u64::from(words[0]) | u64::from(words[1]) << 32
 }
 
 /// Finds an instruction set's rows by a hash of the opcode.

@@ -1,6 +1,6 @@
 //! An instruction, and how to read its operands and fields.
 
-use crate::slot::{Bit, Codec, Kind, Slot, Syntax, Words};
+use crate::slot::{Bit, Codec, Kind, Slot, Syntax, Words, first_two};
 use crate::table::{Operation, Template};
 use crate::{Encoding, Field, Half, Operand, RegisterFile, Role, Target, Value, WaveSize, code};
 
@@ -128,6 +128,24 @@ impl Instruction {
             stray |= (self.words[index] ^ defaults[index]) & ignored[index] & y_ignored[index];
         }
         stray == 0
+    }
+
+    /// The same instruction, but for those of `flips` that mean nothing in its first two dwords.
+    pub fn with_padding_flipped(mut self, flips: u64) -> Self {
+        let ignored = self.template.form().ignored;
+        if self.partner.is_none() {
+            self.words[0] ^= flips as u32 & ignored[0];
+            self.words[1] ^= (flips >> 32) as u32 & ignored[1];
+        }
+        self
+    }
+
+    /// The bits of its first two dwords that mean nothing, and those of them that an assembler
+    /// would set differently.
+    #[inline]
+    pub fn padding(&self) -> (u64, u64) {
+        let ignored = first_two(&self.template.form().ignored);
+        (ignored, (first_two(&self.words) ^ first_two(&self.template.words())) & ignored)
     }
 
     /// The value of the field in one of its template's slots.

@@ -39,7 +39,7 @@ pub enum Limit {
 pub struct Occupancy {
     /// The number of waves.
     pub waves_per_simd: u32,
-    /// What limits it; the first of the list, where several do.
+    /// What limits it, or one of several things that do.
     pub limit: Limit,
 }
 
@@ -67,12 +67,13 @@ impl Target {
         let by_lds = (self.lds_bytes() * units).checked_div(lds_bytes).unwrap_or(u32::MAX);
         let per_simd = |workgroups: u32| workgroups.saturating_mul(waves).div_ceil(simds);
 
+        // Compilers ask for as many registers as the other limits leave, so those come first.
         let limits = [
             (slots, Limit::WaveSlots),
+            (per_simd(by_size), Limit::WorkgroupSize),
+            (per_simd(by_lds), Limit::Lds),
             (by_vgprs, Limit::Vgprs),
             (by_sgprs, Limit::Sgprs),
-            (per_simd(by_lds), Limit::Lds),
-            (per_simd(by_size), Limit::WorkgroupSize),
         ];
         let (waves_per_simd, limit) =
             limits.into_iter().min_by_key(|limit| limit.0).expect("there are limits");

@@ -302,7 +302,8 @@ impl Instruction {
             };
             let in_bank =
                 |register: Register| Register { index: register.index & (banks - 1), ..register };
-            let may_share = a == b && self.target.generation() == Generation::Gfx1250;
+            // LLVM 22 allows this on gfx1250 alone, but later versions emit it for gfx12 too.
+            let may_share = a == b && self.target.generation() >= Generation::Gfx12;
             require(
                 may_share || !overlap(in_bank(a), in_bank(b)),
                 Kind::Operand(role),

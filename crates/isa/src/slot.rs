@@ -5,6 +5,11 @@ use crate::{Access, Field, OperandType, Role};
 /// An instruction's dwords. There is room for any position that a byte can name.
 pub(crate) type Words = [u32; 8];
 
+#[inline]
+pub(crate) fn first_two(words: &[u32]) -> u64 {
+    u64::from(words[0]) | u64::from(words[1]) << 32
+}
+
 /// What a slot holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {

@@ -4,12 +4,14 @@
 //! Values that need later definitions leave a [`Fixup`], which `link` fills in at the end.
 
 mod blocks;
+mod conditions;
 mod data;
 mod diagnostic;
 mod directives;
 mod lines;
 mod link;
 mod macros;
+mod report;
 mod sections;
 mod statement;
 
@@ -33,10 +35,7 @@ pub use self::statement::{Program, Statement, StatementKind};
 use crate::cursor::{Cursor, Parsed, fault};
 use crate::expression::Reader;
 use crate::parse::{Hole, Parser};
-use crate::symbols::{Expr, SymbolId, Symbols};
-
-/// Past this many messages, the input is hardly assembly.
-const MAX_DIAGNOSTICS: usize = 10_000;
+use crate::symbols::{Expr, SymbolId, Symbols, takes_padding};
 
 /// How to read a file.
 #[derive(Clone, Debug, Default)]
@@ -216,78 +215,6 @@ impl<'a> Assembler<'a> {
         )
     }
 
-    fn finish(mut self) -> Vec<Diagnostic> {
-        self.diagnostics.sort_by_key(|entry| entry.0);
-        self.diagnostics.into_iter().map(|entry| entry.1).collect()
-    }
-
-    fn place(&self, line: &Line, at: usize) -> Place {
-        Place { origin: line.origin, at: at as u32, order: self.outer.1 }
-    }
-
-    fn push_diagnostic(
-        &mut self,
-        is_error: bool,
-        place: Place,
-        text: &str,
-        message: String,
-        reached_from: Vec<String>,
-    ) {
-        if self.diagnostics.len() > MAX_DIAGNOSTICS {
-            return;
-        }
-        let is_last = self.diagnostics.len() == MAX_DIAGNOSTICS;
-        self.is_stopped |= is_last;
-        let diagnostic = Diagnostic {
-            is_error: is_error || is_last,
-            file: self.files[place.origin.file as usize].path.display().to_string(),
-            line: place.origin.line.max(1),
-            column: 0,
-            message: if is_last {
-                format!("giving up after {MAX_DIAGNOSTICS} messages")
-            } else {
-                message
-            },
-            excerpt: String::new(),
-            excerpt_column: 0,
-            reached_from,
-        };
-        self.diagnostics.push((place.order, diagnostic.point_at(text, place.at as usize)));
-    }
-
-    /// Reports trouble in the line that is being read.
-    fn report(&mut self, is_error: bool, line: &Line, at: usize, message: String) {
-        let name = |origin: &Origin| {
-            format!("{}:{}", self.files[origin.file as usize].path.display(), origin.line)
-        };
-        let mut callers = self.expansion.callers.clone();
-        callers.dedup();
-        let reached_from = callers.iter().rev().take(8).map(name).collect();
-        self.push_diagnostic(is_error, self.place(line, at), line.raw, message, reached_from);
-    }
-
-    /// Reports an error in a line that was read earlier.
-    fn report_later(&mut self, place: Place, message: String) {
-        let file = &mut self.files[place.origin.file as usize];
-        if file.line_starts.is_empty() {
-            let mut lines = Lines::new(&file.text, Origin::default());
-            file.line_starts = std::iter::from_fn(|| {
-                (lines.at < lines.text.len()).then(|| (lines.at, lines.physical_line()).0)
-            })
-            .collect();
-        }
-        let start = file
-            .line_starts
-            .get(place.origin.line.saturating_sub(1) as usize)
-            .copied()
-            .unwrap_or(file.text.len());
-        let text = Lines::new(&file.text[start..], Origin::default()).physical_line().to_owned();
-        let is_outer = place.origin == Origin { file: 0, line: place.order };
-        let reached_from = (!is_outer && place.order != 0)
-            .then(|| format!("{}:{}", self.files[0].path.display(), place.order));
-        self.push_diagnostic(true, place, &text, message, reached_from.into_iter().collect());
-    }
-
     fn run_source(&mut self, source: &str) {
         self.run_file(source, 0);
         self.close_conditions(0);
@@ -445,7 +372,8 @@ impl<'a> Assembler<'a> {
     ) -> Parsed<()> {
         let Some(parser) = &mut self.parser else { return self.target(at).map(drop) };
         let mut reader = Reader::new(*cursor, &mut self.symbols);
-        let (instruction, deferred) = parser.statement(&mut reader, name, at, &self.wave_sizes)?;
+        let (mut instruction, deferred) =
+            parser.statement(&mut reader, name, at, &self.wave_sizes)?;
         *cursor = reader.cursor;
         if let Some(at) = parser.truncated_double(&instruction) {
             self.report(
@@ -454,6 +382,9 @@ impl<'a> Assembler<'a> {
                 at,
                 "a literal keeps only the high 32 bits of this number".into(),
             );
+        }
+        if self.symbols.padding != 0 && takes_padding(&instruction) {
+            instruction = instruction.with_padding_flipped(self.symbols.padding);
         }
         if self.known_need != Some(instruction.wave_size()) && self.wave_sizes.len() > 1 {
             self.note_wave_size(&instruction, self.place(line, at));

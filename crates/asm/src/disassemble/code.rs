@@ -8,6 +8,7 @@ use wavesmith_object::Section;
 use wavesmith_object::relocation::Place;
 
 use super::Writer;
+use crate::symbols::{PADDING, takes_padding};
 
 /// Where the comment with an instruction's address starts.
 const COMMENT_COLUMN: usize = 64;
@@ -103,15 +104,20 @@ impl Writer<'_, '_> {
 
     #[inline]
     fn instruction(&mut self, instruction: &Instruction, label: Option<&str>, address: u64) {
+        let mut usual = *instruction;
+        let (meaningless, flipped) = instruction.padding();
+        if self.padding | flipped != 0 && takes_padding(instruction) {
+            if self.padding & meaningless != flipped {
+                self.padding = self.padding & !meaningless | flipped;
+                writeln!(self.out, "\t.set {PADDING}, {:#x}", self.padding);
+            }
+            usual = usual.with_padding_flipped(flipped);
+        }
         let start = self.out.0.len();
         self.summary.instructions += 1;
         let is_plain = self.printer.write(self.out.put("\t"), instruction, label);
-        let is_exact = instruction.has_default_padding()
-            && if is_plain {
-                instruction.check().is_ok()
-            } else {
-                self.survives_assembly(instruction)
-            };
+        let is_exact = usual.has_default_padding()
+            && if is_plain { instruction.check().is_ok() } else { self.survives_assembly(&usual) };
         if !is_exact {
             // No text assembles to just these bits, so the text becomes a comment on them.
             self.summary.inexact_instructions += 1;

@@ -196,7 +196,7 @@ fn checked(reader: &mut Reader, register: Register, at: usize, target: Target) -
     if !register.exists_on(target) {
         let is_misaligned = Register { index: register.index & !3, ..register }.exists_on(target)
             && matches!(register.file, RegisterFile::Sgpr | RegisterFile::Ttmp)
-            && register.index % 4 != 0
+            && !register.index.is_multiple_of(4)
             && register.dwords > 1;
         return match is_misaligned {
             true => fault(

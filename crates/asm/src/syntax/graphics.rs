@@ -8,8 +8,10 @@ use crate::cursor::{Parsed, strip_prefix};
 use crate::expression::Reader;
 use crate::text::Text;
 
-/// A name, the first target that has it, and the numbers that follow the name, if any do.
-const EXPORTS: [(&str, u32, Option<(u32, u32)>, On); 8] = [
+/// A name, its first id, the least and greatest number that may follow it, and where it exists.
+type Export = (&'static str, u32, Option<(u32, u32)>, On);
+
+const EXPORTS: [Export; 8] = [
     ("mrt", 0, Some((0, 7)), On::ALL),
     ("mrtz", 8, None, On::ALL),
     ("null", 9, None, On(Gfx9, Gfx103)),

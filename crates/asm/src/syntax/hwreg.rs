@@ -74,9 +74,9 @@ pub fn parse(reader: &mut Reader, target: Target) -> Parsed<u32> {
     };
     if reader.eat_call("hwreg") {
         parts[0] = part(reader, 0)?;
-        for index in 1..3 {
+        for (index, value) in parts.iter_mut().enumerate().skip(1) {
             if reader.eat(b',') {
-                parts[index] = part(reader, index)?;
+                *value = part(reader, index)?;
             }
         }
         reader.expect(b')')?;

@@ -147,12 +147,19 @@ fn has_known_llvm_fault(llvm: Llvm, text: &str, their_bytes: &Verdict, bytes: &[
     // It prefers the long form of this pair, and then cannot read its modifiers.
     let mangles_pair = text.contains("v_dual_dot2acc")
         && llvm.target.generation() == wavesmith_isa::Generation::Gfx1250;
+    // Unlike later versions, it does not let the halves of a gfx12 pair read one register.
+    let refuses_sharing = llvm.target.generation() == wavesmith_isa::Generation::Gfx12
+        && *their_bytes == Verdict::Refused
+        && text.split_once(" :: ").is_some_and(|(x, y)| {
+            x.split(", ").zip(y.split(", ")).any(|(a, b)| a == b && a.starts_with('v'))
+        });
     // It prints VCC between the bars.
     let misplaces_vcc = text.starts_with("v_cndmask_b32_dpp") && text.contains("|, vcc");
     lacks_image_form
         || confuses_hint
         || mangles_literal
         || mangles_fmac
+        || refuses_sharing
         || lacks_sext
         || mangles_pair
         || misplaces_vcc

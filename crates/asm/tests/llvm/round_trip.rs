@@ -115,3 +115,19 @@ fn any_words_survive() {
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
+
+/// Newer versions of LLVM put the constant 0 in unused sources, where LLVM 22 has zeros.
+#[test]
+fn other_padding_stays_readable() {
+    let source = ".long 0xd5030000, 0x02020501, 0xd5810003, 0x02010104, 0xd5030000, 0x00020501";
+    let object =
+        assemble(source, &Options { target: "gfx1201".parse().ok(), ..Options::default() })
+            .unwrap()
+            .object;
+    let object = CodeObject::parse(&object).unwrap();
+    assert_eq!(
+        round_trip(&object).unwrap(),
+        Summary { instructions: 3, inexact_instructions: 0, unknown_words: 0 }
+    );
+    assert!(listing_of(&object, &Listing::default()).0.contains("\tv_mov_b32_e64 v3, v4\n"));
+}
