@@ -42,7 +42,8 @@ fn libraries_survive_a_round_trip() {
     let roots = std::env::var_os("WAVESMITH_LIBRARIES")
         .expect("WAVESMITH_LIBRARIES lists files and directories");
     std::env::split_paths(&roots).for_each(|root| files_under(&root, &mut files));
-    files.sort();
+    // Small files first, so that most are done early.
+    files.sort_by_cached_key(|path| path.metadata().unwrap().len());
     let (mut totals, mut failures) = (BTreeMap::<_, [u64; 4]>::new(), 0);
     for path in files {
         let file = map_file(&path).unwrap();
@@ -71,6 +72,7 @@ fn libraries_survive_a_round_trip() {
                             summary.inexact_instructions,
                             summary.unknown_words,
                         ];
+                        println!("ok {} {id} {counts:?}", path.display());
                         let total = totals.entry(id.processor.clone()).or_default();
                         *total = std::array::from_fn(|index| total[index] + counts[index]);
                     }
