@@ -36,8 +36,8 @@ fn instruction(context: &Context, template: Template) -> Option<(Instruction, [R
         instruction.set_field(template.slot(Kind::Field(Field::NegLo))?, 3).ok()?;
     }
     if template.mnemonic().starts_with("v_mfma_scale") {
-        // The first byte holds the scales. The bit of the absent third source reads as one.
-        instruction.set_field(template.slot(Kind::Field(Field::OpSelHi))?, 4).ok()?;
+        // The first byte holds the scales.
+        instruction.set_field(template.slot(Kind::Field(Field::OpSelHi))?, 0).ok()?;
     }
     for (&(role, index), first) in OPERANDS.iter().zip(&mut firsts) {
         let slot = template.slot(Kind::Operand(role)).filter(|slot| slot.syntax != Syntax::Hidden);
