@@ -35,7 +35,7 @@ impl Holes {
     pub fn add(&mut self, hole: Range<u64>) {
         match hole.end.saturating_sub(hole.start) {
             0 => None,
-            ..LEAST_USEFUL => self.small.insert(hole.start, hole.end),
+            1..LEAST_USEFUL => self.small.insert(hole.start, hole.end),
             _ => self.large.insert(hole.start, hole.end),
         };
     }

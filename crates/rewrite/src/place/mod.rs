@@ -5,7 +5,8 @@
 //! 1. A long jump over the site and enough of its neighbours, which move to the pool with it.
 //! 2. A branch to a *gateway*: a long jump in padding nearby.
 //! 3. The same, in room that is made by moving other instructions to the pool.
-//! 4. A chain of branches through *islands*, which needs no register.
+//! 4. All that again, now also moving what `s_delay_alu` schedules.
+//! 5. A chain of branches through *islands*, which needs no register.
 
 mod holes;
 mod jump;
@@ -54,7 +55,7 @@ impl<'o> Layout<'o> {
     pub fn place(&mut self, scratch: &mut Scratch, edits: &[Edit]) -> Result<()> {
         let (function, first_site) = (scratch.function, self.sites.len());
         let windows = Windows::new(function, edits, self.keeps_clauses);
-        let mut router = Router { layout: self, scratch, function, windows, searched: 0 };
+        let mut router = Router { layout: self, scratch, function, windows, searched: [0; 2] };
         for edit in edits.iter().filter(|edit| !edit.fits_in_place()) {
             if !router.windows.is_taken(edit.span.start) && router.route(edit).is_none() {
                 let reason = "the pool is out of a branch's reach, and there is no room or no \
@@ -124,16 +125,20 @@ struct Router<'r, 'w, 'o, 's, 'a> {
     scratch: &'r mut Scratch<'s, 'a>,
     function: &'s Function<'a>,
     windows: Windows<'w>,
-    /// Before this offset, nothing more can be moved to make room.
-    searched: usize,
+    /// Before this offset, nothing more can be moved to make room, minding delays or not.
+    searched: [usize; 2],
 }
 
 impl Router<'_, '_, '_, '_, '_> {
     fn route(&mut self, edit: &Edit) -> Option<()> {
         self.through_sled(edit)
             .or_else(|| self.through_branches(edit, 0))
-            .or_else(|| self.through_window(edit))
-            .or_else(|| self.through_gateway(edit))
+            .or_else(|| {
+                [false, true].into_iter().find_map(|ignores_delays| {
+                    self.windows.ignores_delays = ignores_delays;
+                    self.through_window(edit).or_else(|| self.through_gateway(edit))
+                })
+            })
             .or_else(|| self.through_branches(edit, MOST_ISLANDS))
     }
 
@@ -269,9 +274,10 @@ impl Router<'_, '_, '_, '_, '_> {
     fn make_room(&mut self, site: usize, jump_bytes: usize) -> Option<()> {
         let radius = REACH as usize / 2;
         let end = self.function.code.len().min(site + radius);
-        let starts = self.searched.max(site.saturating_sub(radius) & !3)..end;
+        let searched = &mut self.searched[usize::from(self.windows.ignores_delays)];
+        let starts = (*searched).max(site.saturating_sub(radius) & !3)..end;
         let window = self.windows.anywhere(starts, 2 * jump_bytes, site);
-        self.searched = window.as_ref().map_or(end & !3, |window| window.start + 4);
+        *searched = window.as_ref().map_or(end & !3, |window| window.start + 4);
         self.jump_over(window?);
         Some(())
     }

@@ -11,12 +11,12 @@ use crate::program::{Function, Offsets};
 /// `s_delay_alu` may name any of so many instructions after it.
 const DELAYED: usize = 6;
 
-/// What depends on its address, or is recognised by its neighbours when rewriting again.
+/// What depends on its address or its neighbours, or is recognised by them when rewriting again.
 const ROOTED: [&str; 11] = [
     "s_get_pc",
     "s_prefetch_inst_pc_rel",
     "s_prefetch_data_pc_rel",
-    "s_delay_alu",
+    "s_setreg",
     "s_version",
     "s_trap",
     "s_sendmsg",
@@ -33,6 +33,9 @@ pub struct Windows<'w> {
     /// Whether the function keeps clauses, which no instruction may leave.
     keeps_clauses: bool,
     has_unknown_jump: bool,
+    /// Whether `s_delay_alu` may be parted from the instructions that it names. That can only cost
+    /// time (CDNA 5 ISA, 5.8).
+    pub ignores_delays: bool,
     /// The dwords that have been replaced already.
     taken: Offsets,
 }
@@ -41,7 +44,7 @@ impl<'w> Windows<'w> {
     pub fn new(function: &'w Function<'w>, edits: &'w [Edit], keeps_clauses: bool) -> Self {
         let (has_unknown_jump, taken) =
             (function.has_unknown_jump(), Offsets::new(function.code.len()));
-        Self { function, edits, keeps_clauses, has_unknown_jump, taken }
+        Self { function, edits, keeps_clauses, has_unknown_jump, ignores_delays: false, taken }
     }
 
     pub fn take(&mut self, window: Range<usize>) {
@@ -79,7 +82,9 @@ impl<'w> Windows<'w> {
             || is_matrix(&instruction)
             || self.keeps_clauses && !is_alu
             || function.is_kernel() && offset < super::ENTRY_BYTES
-            || function.offsets_before(offset).take(DELAYED).any(is_delay);
+            || !self.ignores_delays
+                && (is_delay(offset)
+                    || function.offsets_before(offset).take(DELAYED).any(is_delay));
         (!is_rooted).then_some(offset + instruction.size())
     }
 

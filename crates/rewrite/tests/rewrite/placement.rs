@@ -86,6 +86,15 @@ fn far_sites_without_room_use_gateways() {
 }
 
 #[test]
+fn delays_are_disturbed_only_as_a_last_resort() {
+    let delayed = format!("s_delay_alu instid0(VALU_DEP_1)|{SITE}|{WORK}|{WORK}");
+    let helper = format!(".type f,@function|f: {delayed}|s_set_pc_i64 s[30:31]|");
+    let after = helper + &filler("rest", 200);
+    let kernel = Kernel { sgprs: 32, after, ..Kernel::new("s_call_i64 s[30:31], f") };
+    assert_eq!(Case::of(&kernel).agrees().placements(), [Far]);
+}
+
+#[test]
 fn a_loop_keeps_its_landing() {
     let code =
         format!("s_mov_b32 s4, 3|{SITE}|1: {WORK}|s_sub_co_u32 s4, s4, 1|{SITE}|s_cbranch_scc0 1b");
