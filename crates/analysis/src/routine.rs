@@ -58,6 +58,9 @@ pub(crate) trait Tracker: Clone {
     /// Adds what another path brings, and says whether that was news.
     fn join(&mut self, other: &Self) -> bool;
 
+    /// Goes from the end of `block` to the start of `next`.
+    fn follow(&mut self, _block: usize, _next: usize) {}
+
     /// Goes past an instruction. After a finding, goes on as if it had been repaired.
     fn pass(&mut self, at: usize, findings: &mut Vec<Finding>);
 }
@@ -94,10 +97,12 @@ impl Routine<'_> {
             findings[block].clear();
             blocks[block].statements.clone().for_each(|at| state.pass(at, &mut findings[block]));
             for &next in blocks[block].successors() {
+                let mut state = state.clone();
+                state.follow(block, next);
                 let is_news = match &mut entering[next] {
                     Some(known) => known.join(&state),
                     unknown => {
-                        *unknown = Some(state.clone());
+                        *unknown = Some(state);
                         true
                     }
                 };

@@ -230,7 +230,12 @@ impl Step {
         if self.is(Class::S_NOP) { (self.immediate() & 15) as u8 + 1 } else { 1 }
     }
 
-    /// Whether it is an `s_setreg` to the field that turns expert scheduling on and off.
+    /// Whether it writes the field that turns expert scheduling on and off, and perhaps more.
+    pub fn writes_scheduling_mode(&self) -> bool {
+        self.is(Class::SETREG) && self.immediate() & 0x7bf == SCHEDULING_MODE & 63
+    }
+
+    /// Whether it is an `s_setreg` to just the field that turns expert scheduling on and off.
     pub fn sets_scheduling_mode(&self) -> bool {
         self.is(Class::SETREG) && self.immediate() == SCHEDULING_MODE
     }

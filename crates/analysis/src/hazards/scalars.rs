@@ -109,6 +109,7 @@ impl Scalars {
         }
         self.wait(wait);
 
+        let read_before = self.read_by_valu;
         if step.is(Class::VALU) && self.masks_only {
             self.read_by_valu |= union(step, |it| it.reads && it.is_mask);
         } else if step.is(Class::VALU) {
@@ -116,7 +117,7 @@ impl Scalars {
         } else if step.is(Class::CALL) && !self.masks_only {
             self.read_by_valu = u128::MAX;
         }
-        let stale = writes & self.read_by_valu;
+        let stale = writes & if self.masks_only { read_before } else { self.read_by_valu };
         if stale & VCC != 0 && !self.masks_only {
             self.written_by_salu &= !VCC;
             self.written_by_valu &= !VCC;

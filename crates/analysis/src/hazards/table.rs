@@ -1,7 +1,8 @@
 //! The hazards of every target.
 //!
 //! They follow LLVM 22's `GCNHazardRecognizer` and the tables of required wait states in the ISA
-//! manuals. Where only one of LLVM, a manual and StinkyTofu asks for a gap, the rule is disputed.
+//! manuals. A rule is disputed if only StinkyTofu has it, or if LLVM and a manual's table of wait
+//! states differ. The errata of RDNA, which no manual lists, are taken from LLVM.
 
 use wavesmith_isa::{Encoding, Field, Register, RegisterFile, Role, Special, WaveSize};
 
@@ -133,12 +134,13 @@ pub(super) static RULES: &[Rule] = rules! {
         links: &[(result, factor)], gap: Fixed(3),
     }
     "accvgpr-memory", "a memory instruction reads what v_accvgpr_read has just written" {
-        on: Family::CDNA1, first: any(Class::ACC_READ), second: any(VECTOR_MEMORY),
+        on: Family::CDNA1, first: any(Class::ACC_READ), second: any(VECTOR_MEMORY), is_disputed: true,
         links: &[(result, source)], gap: Fixed(2),
     }
     "valu-accvgpr-memory", "an AGPR move lies between a VALU and the memory instruction that it feeds" {
-        on: Family::CDNA1, first: (Class::VALU, Class::MFMA), second: any(VECTOR_MEMORY),
+        on: Family::CDNA1, first: (Class::VALU, any_of!(MFMA | ACC_READ)), second: any(VECTOR_MEMORY),
         links: &[(vgpr_result, source)], gap: Fixed(2), between: Between::One(any_of!(ACC_READ | ACC_WRITE)),
+        is_disputed: true,
     }
 
     // CDNA 2 and later.
@@ -278,6 +280,12 @@ pub(super) static RULES: &[Rule] = rules! {
     "wmma-factor", "a WMMA multiplies the result of the one just before it" {
         on: Family::RDNA3.through(Family::GFX1250), first: any(Class::WMMA), second: any(Class::WMMA),
         links: &[(result, factor)], gap: Fixed(1), measure: VALUS, remedy: Remedy::VectorNops,
+    }
+
+    "deallocate", "the VGPRs are freed without an s_nop before" {
+        on: Family::RDNA3.through(Family::RDNA4), first: any(Class::STORE), second: any(Class::MESSAGE),
+        when: |_, second| second.name() == "s_sendmsg" && second.immediate() == 3,
+        until: Some(|step| step.is(Class::S_NOP)), remedy: Remedy::Break, is_disputed: true,
     }
 
     // gfx1250.

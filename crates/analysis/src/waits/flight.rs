@@ -2,6 +2,7 @@
 
 use wavesmith_isa::Target;
 
+use super::facts::{Facts, Outcome};
 use super::queue::{Order, Queue};
 use super::{Counter, Wait};
 use crate::{Span, Tokens};
@@ -42,6 +43,8 @@ pub(super) struct Entry {
     pub ticket: Ticket,
     /// A later stage of the same operation, whose end also ends the claim.
     pub finish: Ticket,
+    /// What holds on every path on which it is in flight.
+    facts: Facts,
 }
 
 impl Entry {
@@ -55,11 +58,27 @@ pub(super) struct Flight {
     target: Target,
     entered: [i32; Queue::COUNT],
     pub entries: Vec<Entry>,
+    /// What holds on every path.
+    facts: Facts,
 }
 
 impl Flight {
     pub fn new(target: Target) -> Self {
-        Self { target, entered: [0; Queue::COUNT], entries: Vec::new() }
+        Self { target, entered: [0; Queue::COUNT], entries: Vec::new(), facts: 0 }
+    }
+
+    /// Goes along an edge of a branch.
+    pub fn assume(&mut self, outcome: Outcome) {
+        self.entries.retain(|entry| entry.facts & outcome.denies == 0);
+        self.entries.iter_mut().for_each(|entry| entry.facts |= outcome.holds);
+        self.facts = self.facts & !outcome.denies | outcome.holds;
+    }
+
+    pub fn forget(&mut self, facts: Facts) {
+        if facts != 0 {
+            self.entries.iter_mut().for_each(|entry| entry.facts &= !facts);
+            self.facts &= !facts;
+        }
     }
 
     /// The fewest operations that are behind a ticket and cannot overtake it. While it is
@@ -109,7 +128,7 @@ impl Flight {
             }
             _ => 0,
         };
-        let entry = Entry { claim, signature, origin, ticket, finish };
+        let entry = Entry { claim, signature, origin, ticket, finish, facts: self.facts };
         match self.find(&entry) {
             Some(index) => self.entries[index] = entry,
             None => self.entries.push(entry),
@@ -124,7 +143,8 @@ impl Flight {
 
     /// Keeps every claim of both, at the younger of its ages. Says whether that changed anything.
     pub fn join(&mut self, other: &Self) -> bool {
-        let mut has_changed = false;
+        let mut has_changed = self.facts & !other.facts != 0;
+        self.facts &= other.facts;
         for theirs in &other.entries {
             let adopt = |ticket: Ticket| {
                 let number =
@@ -140,7 +160,11 @@ impl Flight {
             };
             let old = self.entries[index];
             let is_younger = |new, old| self.followers(new) < self.followers(old);
-            if is_younger(new.ticket, old.ticket) || is_younger(new.finish, old.finish) {
+            if is_younger(new.ticket, old.ticket)
+                || is_younger(new.finish, old.finish)
+                || old.facts & !new.facts != 0
+            {
+                new.facts &= old.facts;
                 new.ticket.number = new.ticket.number.max(old.ticket.number);
                 new.finish.number = new.finish.number.max(old.finish.number);
                 self.entries[index] = new;

@@ -5,11 +5,13 @@
 //! counter has fallen to the number of operations behind the claimant, on the path with the fewest.
 
 mod counter;
+mod facts;
 mod flight;
 pub(crate) mod queue;
 
 pub(crate) use counter::null;
 pub use counter::{ALU_COUNTERS, Counter, MEMORY_COUNTERS, Wait};
+use facts::Conditions;
 use flight::{Claim, Entry, Flight, Ticket};
 use queue::Queue;
 use wavesmith_isa::{Generation, Role};
@@ -53,7 +55,7 @@ impl Scope {
     pub fn of_mode(steps: &[&Step]) -> Self {
         let turns_on = |step: &&Step| {
             let value = || step.instruction?.operand(Role::Src0)?.constant_bits();
-            step.sets_scheduling_mode() && value().is_some_and(|mode| mode & 3 == 2)
+            step.writes_scheduling_mode() && value().is_some_and(|mode| mode & 3 == 2)
         };
         if steps.iter().any(turns_on) { Self::EXPERT } else { Self::empty() }
     }
@@ -68,7 +70,14 @@ pub fn missing(routine: &Routine, mut scope: Scope) -> Vec<Finding> {
     if target.generation() < Generation::Gfx12 {
         scope -= Scope::EXPERT;
     }
-    let idle = State { routine, scope, family: Family::of(target), flight: Flight::new(target) };
+    let conditions = &Conditions::new(routine);
+    let idle = State {
+        routine,
+        conditions,
+        scope,
+        family: Family::of(target),
+        flight: Flight::new(target),
+    };
     let mut entry = idle.clone();
     if routine.is_callee {
         entry.assume_anything(None);
@@ -82,6 +91,7 @@ const ENDS_REPLAY: Class = any_of!(BRANCH | CALL | BARRIER | MESSAGE | SET_BANKS
 #[derive(Clone)]
 struct State<'a> {
     routine: &'a Routine<'a>,
+    conditions: &'a Conditions,
     scope: Scope,
     family: Family,
     flight: Flight,
@@ -109,7 +119,9 @@ impl State<'_> {
         step.is(Class::LDS) && !step.is(Class::GDS)
             || step.is(Class::VMEM)
                 && !step.is(Class::FLAT | Class::SAMPLE | Class::BVH)
-                && Family::VEGA.through(Family::RDNA35).contains(self.family)
+                && (Family::VEGA.through(Family::RDNA35).contains(self.family)
+                    // Later targets reorder results, but those of two halves do not collide.
+                    || !self.scope.contains(Scope::PRECAUTIONS) && step.name().contains("_d16"))
     }
 
     fn conflicts_in_registers(&self, step: &Step, entry: &Entry) -> bool {
@@ -131,7 +143,11 @@ impl State<'_> {
                 step.uses.iter().any(|it| it.span.overlaps(span) && !follows(it))
             }
             // Translations stay in order, so a load cannot spoil the address of an earlier one.
-            Claim::Source(_) if counter == Counter::X && step.is(Class::VMEM) => false,
+            Claim::Source(_) if counter == Counter::X && step.is(Class::VMEM) => {
+                step.is(Class::FLAT)
+                    && self.scope.contains(Scope::PRECAUTIONS)
+                    && self.overwrites(step, entry)
+            }
             Claim::Source(_) if queue == Queue::VectorTranslation && step.is(Class::SMEM) => {
                 self.scope.contains(Scope::PRECAUTIONS) && self.overwrites(step, entry)
             }
@@ -199,10 +215,13 @@ impl State<'_> {
         match entry.ticket.queue.counter(self.routine.platform.target) {
             // An instruction that EXEC skips does not count, so later counts would be too high.
             Counter::VaVdst => step.writes_exec(),
-            // A replay must not repeat an atomic, nor run under other banks.
+            // A replay must not repeat an atomic, run under other banks, or wait for an endless sleep.
             Counter::X => {
                 step.is(Class::ATOMIC) && !step.is(Class::LDS)
                     || step.is(Class::SET_BANKS)
+                    || step.is(Class::PINNED)
+                        && step.name() == "s_sleep"
+                        && step.immediate() >> 15 != 0
                     || step.class.contains(Class::SMEM | Class::PREFETCH)
             }
             _ => false,
@@ -357,6 +376,10 @@ impl Tracker for State<'_> {
         self.flight.join(&other.flight)
     }
 
+    fn follow(&mut self, block: usize, next: usize) {
+        self.conditions.outcome(block, next).inspect(|&outcome| self.flight.assume(outcome));
+    }
+
     fn pass(&mut self, at: usize, findings: &mut Vec<Finding>) {
         let step = self.routine.steps[at];
         if !self.flight.entries.is_empty() {
@@ -376,7 +399,11 @@ impl Tracker for State<'_> {
                 self.flight.wait(&wait);
             }
         }
-        if step.is(Class::CALL) {
+        self.flight.forget(self.conditions.spoilt_by(step));
+        if step.sets_scheduling_mode() && !self.scope.contains(Scope::PRECAUTIONS) {
+            // Up to here, the hardware's own interlocks were on.
+            self.flight.wait(&Wait::drain(&[Counter::VaVdst, Counter::VmVsrc]));
+        } else if step.is(Class::CALL) {
             // By convention, a function leaves only stores in flight.
             self.flight
                 .entries

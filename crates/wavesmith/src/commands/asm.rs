@@ -1,7 +1,7 @@
 //! `wavesmith asm`.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
@@ -22,6 +22,13 @@ pub struct Asm {
     #[arg(short, long, value_name = "OUT.hsaco")]
     output: PathBuf,
 
+    #[command(flatten)]
+    source: SourceOptions,
+}
+
+/// How to read assembly.
+#[derive(clap::Args)]
+pub struct SourceOptions {
     /// A target, product or family [default: from .amdgcn_target]
     #[arg(long)]
     gpu: Option<Device>,
@@ -37,6 +44,18 @@ pub struct Asm {
     /// Define a symbol
     #[arg(short = 'D', long = "define", value_name = "NAME[=NUMBER]", value_parser = parse_symbol)]
     symbols: Vec<(String, i64)>,
+}
+
+impl SourceOptions {
+    pub fn for_file(&self, path: &Path) -> Options {
+        Options {
+            target: self.gpu.as_ref().map(|gpu| gpu.target),
+            wave_size: self.wave_size,
+            path: path.into(),
+            include_directories: self.include_directories.clone(),
+            symbols: self.symbols.clone(),
+        }
+    }
 }
 
 fn parse_wave_size(text: &str) -> Result<WaveSize> {
@@ -65,13 +84,7 @@ impl Asm {
         }
         let mut output = OutputFile::create(&self.output)?;
         let source = Contents::read(&self.file)?;
-        let options = Options {
-            target: self.gpu.map(|gpu| gpu.target),
-            wave_size: self.wave_size,
-            path: self.file,
-            include_directories: self.include_directories,
-            symbols: self.symbols,
-        };
+        let options = self.source.for_file(&self.file);
         let object = input::assemble(&source, &options)?;
         output
             .write_all(&object)

@@ -1,10 +1,12 @@
 //! The subcommands, one file each.
 
 mod asm;
+mod check;
 mod disasm;
 mod gpus;
 mod info;
 mod launch;
+mod opt;
 mod rewrite;
 mod run;
 
@@ -18,6 +20,8 @@ pub enum Command {
     Asm(asm::Asm),
     Disasm(disasm::Disasm),
     Info(info::Info),
+    Opt(opt::Opt),
+    Check(check::Check),
     Gpus(gpus::Gpus),
     Rewrite(rewrite::Rewrite),
 }
@@ -31,6 +35,8 @@ impl Command {
             Self::Asm(command) => command.execute(),
             Self::Disasm(command) => command.execute(),
             Self::Info(command) => command.execute(),
+            Self::Opt(command) => command.execute(),
+            Self::Check(command) => command.execute(),
             Self::Gpus(command) => command.execute(),
             Self::Rewrite(command) => command.execute(),
         }

@@ -2,6 +2,7 @@
 
 mod gpus;
 mod launch;
+mod opt;
 mod rewrite;
 mod rocm;
 mod run;

@@ -1,0 +1,322 @@
+//! A function, its control flow, and the edits that all passes make.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+use wavesmith_analysis::{
+    Banks, Class, Destination, Estimate, Finding, Graph, Platform, Routine, Step, VgprBanks,
+};
+use wavesmith_isa::{Feature, RegisterFile};
+use wavesmith_object::KernelDescriptor;
+
+use crate::{Error, Hold, Item, Node, Op, Result};
+
+/// How a function is entered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FunctionKind {
+    /// By the hardware.
+    Kernel,
+    /// By a call.
+    Callee,
+    /// It is a piece of something larger.
+    Fragment,
+}
+
+/// A kernel, a function or loose code.
+#[derive(Clone, Debug)]
+pub struct Function {
+    /// Its symbol, if it has one.
+    pub name: String,
+    /// What it runs on.
+    pub platform: Platform,
+    /// How it is entered.
+    pub kind: FunctionKind,
+    /// A kernel's descriptor, where that is known.
+    pub descriptor: Option<KernelDescriptor>,
+    /// Its code.
+    pub nodes: Vec<Node>,
+    /// Whether its VGPR numbers still lack the `s_set_vgpr_msb` that they need.
+    pub(crate) is_raised: bool,
+    /// Whether values have moved to other registers.
+    pub(crate) is_renumbered: bool,
+}
+
+/// A function's instructions, without its other nodes, and their control flow.
+pub struct Flow<'a> {
+    function: &'a Function,
+    /// The instructions.
+    pub steps: Vec<&'a Step>,
+    /// The index of each one's node.
+    pub nodes: Vec<usize>,
+    /// Their blocks.
+    pub graph: Graph,
+}
+
+impl Flow<'_> {
+    /// The function as analyses take it.
+    pub fn routine(&self) -> Routine<'_> {
+        let Function { platform, kind, .. } = *self.function;
+        Routine {
+            platform,
+            steps: &self.steps,
+            graph: &self.graph,
+            is_callee: kind == FunctionKind::Callee,
+        }
+    }
+
+    /// The node of an instruction.
+    pub fn node(&self, step: usize) -> &Node {
+        &self.function.nodes[self.nodes[step]]
+    }
+
+    /// What to insert, and before which nodes, to repair `findings`.
+    pub(crate) fn repairs(&self, findings: Vec<Finding>) -> Vec<(usize, Node)> {
+        let each = |found: Finding| {
+            found.repair.into_iter().map(move |it| (self.nodes[found.at], it.into()))
+        };
+        findings.into_iter().flat_map(each).collect()
+    }
+
+    /// For each instruction, whether it lies between a backward branch and its destination.
+    pub(crate) fn in_loops(&self) -> Vec<bool> {
+        let mut ends = vec![0; self.steps.len()];
+        for block in self.graph.blocks() {
+            if let Some(Destination::Inside(head)) = block.destination {
+                ends[head] = ends[head].max(block.statements.end);
+            }
+        }
+        let mut end = 0;
+        ends.into_iter()
+            .enumerate()
+            .map(|(at, new)| {
+                end = end.max(new);
+                at < end
+            })
+            .collect()
+    }
+}
+
+impl Function {
+    pub(crate) fn new(name: &str, platform: Platform, kind: FunctionKind) -> Self {
+        Self {
+            name: name.into(),
+            platform,
+            kind,
+            descriptor: None,
+            nodes: Vec::new(),
+            is_raised: false,
+            is_renumbered: false,
+        }
+    }
+
+    /// An empty kernel, whose instructions are to have full VGPR numbers and no `s_set_vgpr_msb`.
+    pub fn kernel(name: &str, platform: Platform) -> Self {
+        Self { is_raised: true, ..Self::new(name, platform, FunctionKind::Kernel) }
+    }
+
+    /// Its instructions.
+    pub fn ops(&self) -> impl Iterator<Item = &Op> {
+        self.nodes.iter().filter_map(Node::as_op)
+    }
+
+    /// Whether it has an instruction of any of the classes.
+    pub fn has(&self, class: Class) -> bool {
+        self.ops().any(|op| op.step.is(class))
+    }
+
+    /// Its control flow as it is now.
+    pub fn flow(&self) -> Flow<'_> {
+        let (mut steps, mut nodes) =
+            (Vec::with_capacity(self.nodes.len()), Vec::with_capacity(self.nodes.len()));
+        let mut labels = FxHashMap::default();
+        for (index, node) in self.nodes.iter().enumerate() {
+            match &node.item {
+                Item::Op(op) => {
+                    steps.push(&op.step);
+                    nodes.push(index);
+                }
+                Item::Label(name) => drop(labels.insert(&**name, steps.len())),
+                _ => {}
+            }
+        }
+        let graph = Graph::new(&steps, [0], |at| {
+            let label = self.nodes[nodes[at]].as_op().and_then(|op| op.destination.as_deref());
+            label
+                .and_then(|label| labels.get(label))
+                .map_or(Destination::Outside, |&at| Destination::Inside(at))
+        });
+        Flow { function: self, steps, nodes, graph }
+    }
+
+    /// Its estimated cycles. The ranges count instructions, as [`Flow::steps`] does.
+    pub fn estimate(&self) -> Estimate {
+        Estimate::new(&self.flow().routine())
+    }
+
+    /// The runs of nodes that execute in a row and hold only comments and plain instructions.
+    pub(crate) fn stretches(&self) -> Vec<Range<usize>> {
+        let ends = |node: &Node| match &node.item {
+            Item::Op(op) => op.step.is(Class::BRANCH
+                | Class::CALL
+                | Class::END
+                | Class::OPAQUE
+                | Class::INDEXED),
+            Item::Label(_) => true,
+            Item::Directive(_) | Item::Comment => false,
+        };
+        let mut start = 0;
+        let ranges = self.nodes.split(ends).map(|run| {
+            let range = start..start + run.len();
+            start = range.end + 1;
+            range
+        });
+        ranges.filter(|range| !range.is_empty()).collect()
+    }
+
+    /// Puts nodes in front of those with the given indices, which are in order.
+    pub(crate) fn insert(&mut self, mut additions: Vec<(usize, Node)>) -> Result<()> {
+        additions
+            .retain(|(at, _)| self.nodes.get(*at).is_none_or(|node| node.hold != Hold::Outside));
+        if let Some((at, _)) = additions
+            .iter()
+            .find(|it| self.nodes.get(it.0).is_some_and(|node| node.hold == Hold::Glued))
+        {
+            let why = "an instruction is needed inside a macro that has labels or directives, or inside code of a fixed length";
+            return Err(Error::at(&self.nodes[*at], why));
+        }
+        // From the back, so that each node moves once.
+        let mut unmoved = self.nodes.len();
+        self.nodes.resize(unmoved + additions.len(), Node::new(Item::Comment));
+        while let Some((at, node)) = additions.pop() {
+            let shift = additions.len() + 1;
+            (at..unmoved).rev().for_each(|index| self.nodes.swap(index, index + shift));
+            self.nodes[at + shift - 1] = node;
+            unmoved = at;
+        }
+        Ok(())
+    }
+
+    /// Removes the free instructions that `is_unwanted` picks, by their index and themselves.
+    pub fn remove(&mut self, mut is_unwanted: impl FnMut(usize, &Op) -> bool) {
+        let mut indices = 0..;
+        self.nodes.retain(|node| {
+            let index = indices.next().unwrap_or_default();
+            !node.free_op().is_some_and(|op| is_unwanted(index, op))
+        });
+    }
+
+    /// A name for a new label.
+    pub(crate) fn fresh_label(&self, stem: &str, number: usize) -> String {
+        let owner: String =
+            self.name.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '_').collect();
+        let mut name = format!(".L{owner}_{stem}_{number}");
+        while self.nodes.iter().any(|node| node.as_label() == Some(&name)) {
+            name.push('_');
+        }
+        name
+    }
+
+    /// Works out what code that has just been read means: its addresses and its registers.
+    pub(crate) fn interpret(&mut self, text_of: impl Fn(&Node) -> String) {
+        self.link_addresses(text_of);
+        let returns = |op: &Op| op.step.is(Class::BRANCH) && op.destination.is_none();
+        if self.kind == FunctionKind::Callee && !self.ops().any(returns) {
+            self.kind = FunctionKind::Fragment;
+        }
+        if self.platform.target.has(Feature::VgprBanks)
+            && !self.is_raised
+            && self.has(Class::SET_BANKS)
+        {
+            self.apply_banks();
+        }
+        let mut is_indexing = false;
+        for node in &mut self.nodes {
+            let Item::Op(Op { step, .. }) = &mut node.item else { continue };
+            if step.is(Class::PINNED)
+                && matches!(step.name(), "s_set_gpr_idx_on" | "s_set_gpr_idx_off")
+            {
+                is_indexing = step.name() == "s_set_gpr_idx_on";
+            } else if is_indexing && step.is(Class::VALU) {
+                step.class |= Class::INDEXED | Class::PINNED;
+            }
+        }
+    }
+
+    fn apply_banks(&mut self) {
+        let flow = self.flow();
+        let banks = VgprBanks::new(&flow.steps, &flow.graph, Banks::ZERO, Banks::ZERO);
+        for (at, index) in flow.nodes.into_iter().enumerate() {
+            let Item::Op(op) = &mut self.nodes[index].item else { continue };
+            let before = banks.before(at);
+            if before == Banks::ZERO || !op.step.uses.iter().any(|it| it.file == RegisterFile::Vgpr)
+            {
+                continue;
+            }
+            let known = |pair: u8| before.of_operand(pair).map(|bank| bank << (2 * pair));
+            let bits = (0..4).filter_map(known).sum();
+            if let Some(&instruction) = op.instruction() {
+                op.replace(instruction.with_vgpr_banks(bits));
+            }
+            if before.get().is_none()
+                && (0..4).any(|pair| op.banks().1 >> (2 * pair) & 3 != 0 && known(pair).is_none())
+            {
+                op.step.class |= Class::INDEXED | Class::PINNED;
+            }
+        }
+    }
+
+    /// Removes each `s_clause` whose instructions are no longer all of one kind.
+    pub(crate) fn drop_broken_clauses(&mut self) {
+        const KIND: Class = Class::MEMORY
+            .union(Class::VALU)
+            .union(Class::STORE)
+            .union(Class::FLAT)
+            .union(Class::SAMPLE);
+        let is_broken = |at: usize| {
+            let length = usize::from(self.nodes[at].step().map_or(0, Step::immediate) & 63) + 1;
+            let steps = self.nodes[at + 1..]
+                .iter()
+                .filter_map(Node::step)
+                .filter(|it| !it.is(Class::S_NOP | Class::SET_BANKS));
+            let mut kinds = steps.map(|step| step.class & KIND);
+            let first = kinds.next().filter(|kind| !kind.is_empty());
+            // NOPs within a clause count towards its length.
+            let nops = self.nodes[at + 1..]
+                .iter()
+                .filter_map(Node::step)
+                .take(length)
+                .filter(|it| it.is(Class::S_NOP | Class::SET_BANKS));
+            let rest = length.saturating_sub(nops.count() + 1);
+            first.is_none()
+                || kinds
+                    .take(rest)
+                    .filter(|&kind| Some(kind - Class::STORE) == first.map(|it| it - Class::STORE))
+                    .count()
+                    != rest
+        };
+        let broken: Vec<usize> = (0..self.nodes.len())
+            .filter(|&at| self.nodes[at].is(Class::CLAUSE) && is_broken(at))
+            .collect();
+        if !broken.is_empty() {
+            self.remove(|at, _| broken.binary_search(&at).is_ok());
+        }
+    }
+
+    /// Its machine code.
+    pub fn encode(&self) -> Result<Vec<u8>> {
+        let mut function = self.clone();
+        function.resolve_addresses(true)?;
+        let mut code = Vec::new();
+        for node in &function.nodes {
+            match node.as_op().map(|op| {
+                op.instruction().filter(|_| op.address().is_none_or(|it| !it.is_symbolic))
+            }) {
+                Some(Some(instruction)) => instruction.encode(&mut code),
+                Some(None) => return Err(Error::at(node, "this has no encoding of its own")),
+                None => (0..node.size() / 4)
+                    .for_each(|_| self.platform.control("s_nop", 0).encode(&mut code)),
+            }
+        }
+        Ok(code)
+    }
+}

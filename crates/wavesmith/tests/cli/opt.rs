@@ -1,0 +1,81 @@
+//! `wavesmith opt`, `wavesmith check` and `stinkytofu-opt`.
+
+use std::process::Command;
+
+use crate::support::{Outcome, wavesmith, wavesmith_path};
+
+const SOURCE: &str = "ds_read_b32 v1, v0\nv_mul_f32 v2, v1, v1 // square\n";
+
+/// Runs a command line, whose words have no spaces, in a directory that holds `k.s`.
+fn outcomes(source: &str, lines: &[&str]) -> Vec<Outcome> {
+    let directory = tempfile::tempdir().unwrap();
+    std::fs::write(directory.path().join("k.s"), source).unwrap();
+    let run = |line: &&str| {
+        let (mut command, words) = match line.strip_prefix("stinkytofu-opt ") {
+            Some(words) => (Command::new(wavesmith_path().with_file_name("stinkytofu-opt")), words),
+            None => (wavesmith(), *line),
+        };
+        Outcome::of(command.current_dir(&directory).args(words.split(' ')))
+    };
+    lines.iter().map(run).collect()
+}
+
+#[test]
+fn opt_repairs_what_check_finds() {
+    let lines = [
+        "check k.s --gpu gfx942",
+        "opt k.s --gpu gfx942 --verify --remarks -o fixed.s",
+        "check fixed.s --gpu gfx942",
+    ];
+    let mut all = outcomes(SOURCE, &lines).into_iter();
+    all.next()
+        .unwrap()
+        .exits_with(66)
+        .prints(&["k.s:2: missing-wait", "needs  s_waitcnt lgkmcnt(0)"]);
+    all.next()
+        .unwrap()
+        .succeeds()
+        .reports(&["estimated cycles", "same results from 3 seeded states"]);
+    all.next().unwrap().succeeds().prints(&["3 instructions: 0 findings"]);
+}
+
+#[test]
+fn check_reads_code_objects() {
+    let source = format!(".type f,@function\nf:\n{SOURCE}s_setpc_b64 s[30:31]\n");
+    let outcome =
+        outcomes(&source, &["asm k.s --gpu gfx1030 -o k.hsaco", "check k.hsaco"]).pop().unwrap();
+    outcome.exits_with(66).prints(&["f+0x8: missing-wait"]);
+}
+
+#[test]
+fn a_pass_that_breaks_the_code_writes_nothing() {
+    let lines = [
+        "opt k.s --gpu gfx942 --pass wait-cnt-insertion --pass remove-instruction=v_mul_f32 --verify -o out.s",
+        "check out.s",
+    ];
+    let mut all = outcomes(SOURCE, &lines).into_iter();
+    all.next().unwrap().exits_with(1).reports(&["verification failed", "of v2"]);
+    all.next().unwrap().exits_with(1).reports(&["cannot read out.s"]);
+}
+
+#[test]
+fn bad_input_is_named() {
+    let lines = [
+        "opt k.s --gpu gfx942",
+        "opt k.s --pass remove-nob",
+        "stinkytofu-opt k.s --RemoveWaitAlooPass",
+    ];
+    let mut all = outcomes("s_nop 0\nv_nonsense v0\n", &lines).into_iter();
+    all.next().unwrap().exits_with(1).reports(&["k.s:2:"]);
+    all.next().unwrap().exits_with(2).reports(&["did you mean 'StinkyRemoveNopPass'"]);
+    all.next().unwrap().exits_with(1).reports(&["did you mean 'RemoveWaitAluPass'"]);
+}
+
+#[test]
+fn the_output_of_stinkytofu_opt_is_assembly() {
+    let line = "stinkytofu-opt --arch gfx1250 k.s --StinkyWaitCntInsertionPass --NumWaves 4";
+    let outcome = outcomes(SOURCE, &[line]).pop().unwrap().succeeds();
+    outcome
+        .reports(&["Adding pass: StinkyWaitCntInsertionPass"])
+        .prints(&["// Target architecture: gfx1250\n", "s_wait_dscnt 0\nv_mul_f32 v2, v1, v1\n"]);
+}
