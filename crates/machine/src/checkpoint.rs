@@ -11,10 +11,10 @@ use serde_bytes::ByteBuf;
 use wavesmith_engine::Workgroup;
 use wavesmith_memory::{AddressSpace, Region};
 
-use crate::dispatch::Totals;
+use crate::dispatch::{Resident, Totals};
 use crate::packet::Packet;
 use crate::queue::{Activity, Queue};
-use crate::workers::{Executor, Job, Resident};
+use crate::workers::{Executor, Job};
 use crate::{Device, Error, Machine, QueueDescriptor, QueueId, QueueKind};
 
 /// Register files are stored as they lie, so only the version that wrote a file can read it.

@@ -11,7 +11,7 @@ use wavesmith_engine::{Engine, EngineError, EngineKind, Precision, Workgroup};
 use wavesmith_memory::{AccessError, AddressSpace};
 
 use crate::queue::Queue;
-use crate::workers::{self, Activity, Executor, Sleep};
+use crate::workers::{self, Activity, Executor, Job, Sleep};
 use crate::{Device, Host, Observer, QueueDescriptor, QueueId, WaveReport, WorkgroupId};
 
 const MAX_THREADS: usize = 1024;
@@ -115,13 +115,6 @@ pub(crate) struct Shared {
     /// How many callers want the executors.
     pub inspectors: AtomicUsize,
     pub stopping: AtomicBool,
-}
-
-impl Shared {
-    /// Whether workers should end their round early.
-    pub fn is_wanted_elsewhere(&self) -> bool {
-        self.inspectors.load(Relaxed) > 0 || self.stopping.load(Relaxed)
-    }
 }
 
 /// The queues of one address space, on any number of devices, and the threads that serve them.
@@ -256,7 +249,10 @@ impl Machine {
         }
         self.shared.inspectors.fetch_add(1, SeqCst);
         let _request = Request(&self.shared.inspectors);
-        inspect(&mut self.shared.executors.iter().map(lock).collect::<Vec<_>>())
+        let mut executors: Vec<_> = self.shared.executors.iter().map(lock).collect();
+        // Then every workgroup in mid-run is in some job.
+        executors.iter_mut().flat_map(|executor| &mut executor.jobs).for_each(Job::adopt);
+        inspect(&mut executors)
     }
 
     /// Runs `action` while no queue or wave moves. Afterwards they all see the latest mappings.

@@ -138,7 +138,7 @@ pub(crate) struct Queue {
     doorbell_seen: AtomicU64,
     /// Whether it waits for memory to change, rather than for its doorbell or its dispatch.
     watching: AtomicBool,
-    /// Whether its dispatch may have workgroups that nobody has claimed.
+    /// Whether its dispatch may have work for another thread.
     offering: AtomicBool,
     running: AtomicBool,
 }
@@ -255,18 +255,22 @@ impl Queue {
         };
         self.watching.store(watching, Relaxed);
         self.running.store(state.dispatch().is_some(), Relaxed);
-        self.offering.store(state.dispatch().is_some_and(|d| d.has_unclaimed()), Relaxed);
+        self.offering.store(state.dispatch().is_some_and(|d| d.has_work()), Relaxed);
     }
 
-    /// Its dispatch, if that has workgroups left to claim.
+    /// Its dispatch, if that has work for another thread.
     pub fn offer(&self) -> Option<Arc<Dispatch>> {
         if !self.offering.load(Relaxed) {
             return None;
         }
         let state = self.state.try_lock().ok()?;
-        let dispatch = state.dispatch().filter(|dispatch| dispatch.has_unclaimed()).cloned();
+        let dispatch = state.dispatch().filter(|dispatch| dispatch.has_work()).cloned();
         self.offering.store(dispatch.is_some(), Relaxed);
         dispatch
+    }
+
+    pub fn renew_offer(&self) {
+        self.publish(&lock(&self.state));
     }
 
     pub fn activity(&self) -> Activity {

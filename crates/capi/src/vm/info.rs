@@ -121,7 +121,7 @@ pub extern "C" fn rj_vm_topology_path(
     vm: Option<&rj_vm_t>,
     path: Option<&mut MaybeUninit<*const c_char>>,
 ) -> rj_status_t {
-    answer(vm, path, |vm| Ok(vm.served()?.topology_path.as_ptr()))
+    answer(vm, path, |vm| vm.served()?.topology_path().or_status(ROCJITSU_STATUS_ERROR))
 }
 
 /// Always `ROCJITSU_STATUS_UNSUPPORTED`: ROCm needs no `/sys/class/drm`, and none is made.

@@ -1,7 +1,8 @@
 //! A machine behind the KFD interface.
 
 use std::collections::BTreeMap;
-use std::ffi::CString;
+use std::ffi::{CString, c_char};
+use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStringExt;
 use std::sync::atomic::AtomicBool;
@@ -46,11 +47,11 @@ struct Processes {
 
 pub(super) struct Served {
     pub gpus: Gpus,
-    pub topology_path: CString,
+    /// The sysfs files, once somebody has asked for them, and the topology's path among them.
+    topology: Mutex<Option<(TempDir, CString)>>,
     options: Options,
     faults: Arc<Faults>,
     processes: Mutex<Processes>,
-    _folder: TempDir,
 }
 
 impl Served {
@@ -60,20 +61,25 @@ impl Served {
             return fail(ROCJITSU_STATUS_INVALID_ARGUMENT, cause);
         }
         let gpus = Gpus::new(config.device.clone(), config.gpus);
-        let folder = TempDir::with_prefix("wavesmith-").or_status(ROCJITSU_STATUS_ERROR)?;
-        gpus.write_topology(folder.path()).or_status(ROCJITSU_STATUS_ERROR)?;
-        let path = |tail| {
-            CString::new(folder.path().join(tail).into_os_string().into_vec()).unwrap_or_default()
-        };
         let served = Self {
             gpus,
-            topology_path: path("sys/class/kfd/kfd/topology"),
+            topology: Mutex::default(),
             options: Options { threads: config.threads, ..Options::default() },
             faults: Arc::default(),
             processes: Mutex::default(),
-            _folder: folder,
         };
         served.open().map(|_| served)
+    }
+
+    pub fn topology_path(&self) -> io::Result<*const c_char> {
+        let mut topology = lock(&self.topology);
+        if let Some((_, path)) = &*topology {
+            return Ok(path.as_ptr());
+        }
+        let folder = TempDir::with_prefix("wavesmith-")?;
+        self.gpus.write_topology(folder.path())?;
+        let path = folder.path().join("sys/class/kfd/kfd/topology").into_os_string();
+        Ok(topology.insert((folder, CString::new(path.into_vec())?)).1.as_ptr())
     }
 
     pub fn open(&self) -> Result<u32> {

@@ -15,7 +15,7 @@ pub(crate) use launcher::Launcher;
 pub use resources::LaunchError;
 use serde::{Deserialize, Serialize};
 use startup::Startup;
-use wavesmith_engine::Shape;
+use wavesmith_engine::{Shape, Workgroup};
 use wavesmith_isa::{Feature, Target};
 use wavesmith_object::KernelDescriptor;
 
@@ -54,6 +54,12 @@ pub(crate) enum Source<'a> {
     Registers { descriptor: KernelDescriptor, user_data: &'a [u32] },
 }
 
+/// A workgroup that has started.
+pub(crate) struct Resident {
+    pub place: Place,
+    pub workgroup: Workgroup,
+}
+
 /// The work done for a dispatch, by one thread or by all.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Totals {
@@ -72,6 +78,9 @@ struct Progress {
     suspended: AtomicU64,
     finished: AtomicU64,
     totals: Mutex<Totals>,
+    /// Suspended workgroups on their way to another thread, and whether there are any.
+    handed_over: Mutex<Vec<Resident>>,
+    is_handing_over: AtomicBool,
 }
 
 pub(crate) struct Dispatch {
@@ -145,6 +154,26 @@ impl Dispatch {
 
     pub fn has_unclaimed(&self) -> bool {
         self.unclaimed() > 0
+    }
+
+    /// Whether a thread that joined would find something to do.
+    pub fn has_work(&self) -> bool {
+        self.has_unclaimed() || self.progress.is_handing_over.load(Relaxed)
+    }
+
+    pub fn hand_over(&self, workgroups: impl Iterator<Item = Resident>) {
+        let mut handed_over = lock(&self.progress.handed_over);
+        handed_over.extend(workgroups);
+        self.progress.is_handing_over.store(true, Relaxed);
+    }
+
+    pub fn take_handed_over(&self) -> Vec<Resident> {
+        if !self.progress.is_handing_over.load(Relaxed) {
+            return Vec::new();
+        }
+        let mut handed_over = lock(&self.progress.handed_over);
+        self.progress.is_handing_over.store(false, Relaxed);
+        std::mem::take(&mut handed_over)
     }
 
     /// Takes about `count` of the next workgroups, in whole clusters, and none at the end.

@@ -58,7 +58,7 @@ impl Executor {
             if !self.jobs.iter().any(|job| Arc::ptr_eq(&job.queue, queue))
                 && let Some(dispatch) = queue.offer()
             {
-                // Started workgroups stay with their thread, so an idle one gets new work first.
+                // An idle thread gets new work first.
                 if self.jobs.is_empty() || !shared.sleep.rouse_idle() {
                     self.jobs.push(Job::new(queue.clone(), dispatch));
                 }

@@ -2,16 +2,19 @@
 //!
 //! Workgroups normally run to their end one after another, in one allocation. One that yields is
 //! set aside, and when all that are set aside yield again, more start, up to what the device holds.
-//! So whatever a workgroup waits for gets to run, even on one thread. A thread with none set aside
-//! may always start one; since claims ascend, the lowest unfinished workgroup is never held up.
+//! So whatever a workgroup waits for gets to run, even on one thread. A claimed workgroup always
+//! has room, so the started ones can always grow to the first few of the grid, as on hardware.
+//!
+//! Once all have started, a thread that has several set aside gives half to one that is idle.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use wavesmith_engine::{Outcome, Shape, Worker, Workgroup};
 
-use crate::dispatch::{Dispatch, Place, Totals};
+use crate::dispatch::{Dispatch, Place, Resident, Totals};
 use crate::machine::Shared;
 use crate::queue::Queue;
 use crate::{WaveFault, now};
@@ -19,6 +22,8 @@ use crate::{WaveFault, now};
 /// How long a claim should last: queues are polled, and threads touch shared memory, this often.
 const CLAIM_NANOS: u64 = 50_000;
 const MAX_CLAIM: u64 = 1024;
+/// How long suspended workgroups may keep a thread from its other work.
+const TURN_NANOS: u64 = 1_000_000;
 /// Workgroup allocations kept for reuse.
 const MAX_SPARES: usize = 16;
 
@@ -44,16 +49,13 @@ impl Tools {
     }
 }
 
-/// A workgroup that has started.
-pub(crate) struct Resident {
-    pub place: Place,
-    pub workgroup: Workgroup,
-}
-
 pub(crate) struct Job {
     pub queue: Arc<Queue>,
     pub dispatch: Arc<Dispatch>,
-    pub suspended: Vec<Resident>,
+    /// In the order of their next turns.
+    pub suspended: VecDeque<Resident>,
+    /// How many of those are still to have their turn in this round, and whether one has ended in it.
+    round: (usize, bool),
     /// Workgroups that are ours and have not started, and the place of the first.
     pub claim: Range<u64>,
     next: Place,
@@ -66,29 +68,55 @@ type Faulted = Box<WaveFault>;
 impl Job {
     pub fn new(queue: Arc<Queue>, dispatch: Arc<Dispatch>) -> Self {
         let claim_size = dispatch.expected_nanos.map_or(1, |nanos| CLAIM_NANOS / nanos.max(1));
-        let (suspended, next, totals) = Default::default();
-        Self { queue, dispatch, suspended, claim: 0..0, next, claim_size, totals }
+        let (suspended, round, next, totals) = Default::default();
+        Self { queue, dispatch, suspended, round, claim: 0..0, next, claim_size, totals }
     }
 
     /// Goes on where a checkpointed share left off.
     pub fn take_over(&mut self, claim: Range<u64>, suspended: Vec<Resident>, totals: Totals) {
         self.dispatch.suspended().fetch_add(suspended.len() as u64, Relaxed);
         self.next = self.dispatch.grid.place(claim.start);
-        (self.claim, self.suspended, self.totals) = (claim, suspended, totals);
+        (self.claim, self.suspended, self.totals) = (claim, suspended.into(), totals);
     }
 
     pub(super) fn is_over(&self) -> bool {
-        self.suspended.is_empty() && self.claim.is_empty() && !self.dispatch.has_unclaimed()
+        self.suspended.is_empty() && self.claim.is_empty() && !self.dispatch.has_work()
+    }
+
+    /// Takes the workgroups that are being handed over, if any.
+    pub fn adopt(&mut self) {
+        if self.claim.is_empty() {
+            self.suspended.extend(self.dispatch.take_handed_over());
+        }
+    }
+
+    fn share_with_idle_threads(&mut self, shared: &Shared) {
+        let has_spare =
+            self.suspended.len() > 1 && self.claim.is_empty() && !self.dispatch.has_unclaimed();
+        if has_spare && !self.dispatch.has_work() && shared.sleep.has_idle() {
+            self.dispatch.hand_over(self.suspended.drain(self.suspended.len().div_ceil(2)..));
+            self.round.0 = self.round.0.min(self.suspended.len());
+            self.queue.renew_offer();
+        }
+        if !self.dispatch.has_unclaimed() && self.dispatch.has_work() && !shared.sleep.rouse_idle()
+        {
+            // The idle thread has found other work.
+            self.adopt();
+        }
     }
 
     /// Runs for a short while.
     pub(super) fn turn(&mut self, tools: &mut Tools, shared: &Shared) -> Result<(), Faulted> {
         let (started, finished) = (now(), self.totals.workgroups);
         if self.suspended.is_empty() {
+            self.adopt();
+        }
+        if self.suspended.is_empty() {
             self.claim_more(shared);
             self.start_claimed(self.claim.end - self.claim.start, tools, shared)?;
         } else {
-            self.resume(tools, shared)?;
+            self.resume(started, tools, shared)?;
+            self.share_with_idle_threads(shared);
         }
         let counters = tools.worker.take_counters();
         let compile_nanos = counters.compile_time.as_nanos() as u64;
@@ -148,7 +176,7 @@ impl Job {
             }
             if !run(&mut workgroup, &place, dispatch, &mut tools.worker, shared)? {
                 dispatch.suspended().fetch_add(1, Relaxed);
-                self.suspended.push(Resident { place, workgroup });
+                self.suspended.push_back(Resident { place, workgroup });
                 return Ok(());
             }
             self.totals.workgroups += 1;
@@ -157,31 +185,37 @@ impl Job {
         Ok(())
     }
 
-    /// Gives each suspended workgroup a turn, and starts more if none of them ends.
-    fn resume(&mut self, tools: &mut Tools, shared: &Shared) -> Result<(), Faulted> {
-        let before = self.suspended.len();
-        let mut waiting = std::mem::take(&mut self.suspended).into_iter();
-        while !self.dispatch.is_cancelled() && !shared.is_wanted_elsewhere() {
-            let Some(mut resident) = waiting.next() else { break };
+    /// Goes on with a round of the suspended workgroups, and starts more if none ends in it.
+    fn resume(&mut self, started: u64, tools: &mut Tools, shared: &Shared) -> Result<(), Faulted> {
+        if self.round.0 == 0 {
+            self.round = (self.suspended.len(), false);
+        }
+        while self.round.0 > 0
+            && let Some(mut resident) = self.suspended.pop_front()
+        {
+            self.round.0 -= 1;
             let Resident { place, workgroup } = &mut resident;
             if run(workgroup, place, &self.dispatch, &mut tools.worker, shared)? {
                 self.dispatch.suspended().fetch_sub(1, Relaxed);
-                self.totals.workgroups += 1;
+                (self.totals.workgroups, self.round.1) = (self.totals.workgroups + 1, true);
                 tools.recycle(resident.workgroup);
             } else {
-                self.suspended.push(resident);
+                self.suspended.push_back(resident);
+            }
+            if self.round.0 > 0 && shared.threads > 0 && now() - started > TURN_NANOS {
+                return Ok(());
             }
         }
-        let all_yielded = self.suspended.len() == before;
-        self.suspended.splice(..0, waiting);
+        if self.round.1 { Ok(()) } else { self.admit(tools, shared) }
+    }
+
+    fn admit(&mut self, tools: &mut Tools, shared: &Shared) -> Result<(), Faulted> {
         // Growing by a share keeps the cost of a grid-wide barrier linear in its workgroups.
-        let goal = before + 1 + before / 8;
+        let goal = self.suspended.len() + 1 + self.suspended.len() / 8;
         for _ in 0..MAX_CLAIM {
-            // Room is found for a cluster as a whole.
-            let has_room = self.next.member != [0; 3]
+            let has_room = !self.claim.is_empty()
                 || self.dispatch.suspended().load(Relaxed) < self.dispatch.residency;
-            if !(all_yielded && has_room && self.suspended.len() < goal && self.claim_more(shared))
-            {
+            if !(has_room && self.suspended.len() < goal && self.claim_more(shared)) {
                 break;
             }
             self.start_claimed(1, tools, shared)?;

@@ -12,7 +12,7 @@ use std::time::Duration;
 use std::{io, mem, ptr};
 
 pub(crate) use executor::{Activity, Executor};
-pub(crate) use job::{Job, Resident};
+pub(crate) use job::Job;
 pub(crate) use sleep::Sleep;
 
 use crate::machine::{Shared, lock};

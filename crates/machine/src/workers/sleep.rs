@@ -98,6 +98,10 @@ impl Sleep {
         }
     }
 
+    pub fn has_idle(&self) -> bool {
+        self.has_spinner() || self.sleepers.load(Relaxed) > 0
+    }
+
     /// Gets an idle thread to look at the queues. False if there is none.
     pub fn rouse_idle(&self) -> bool {
         self.has_spinner() || {

@@ -1,11 +1,13 @@
 //! Kernels that wait for something outside their dispatch, on real threads.
 
 use std::num::NonZeroUsize;
+use std::sync::{Arc, Mutex};
+use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
-use wavesmith_machine::Options;
 use wavesmith_machine::packet::{Command, Launch, Packet};
 use wavesmith_machine::runtime::{Error, Runtime};
+use wavesmith_machine::{Observer, Options, Workgroup, WorkgroupId};
 use wavesmith_object::descriptor::SGPR_KERNARG_SEGMENT_PTR;
 
 use crate::rig::write_kernel;
@@ -66,6 +68,45 @@ fn a_kernel_waits_for_the_host() {
         runtime.space().store_u32(flag, 1).unwrap();
         runtime.wait(done, after(60_000)).unwrap();
     }
+}
+
+#[test]
+fn suspended_workgroups_move_to_an_idle_thread() {
+    /// The thread that starts the first workgroup is held up until the other has started the rest.
+    struct Threads(Mutex<[Vec<ThreadId>; 2]>);
+    impl Observer for Threads {
+        fn workgroup_started(&self, id: WorkgroupId, _: &mut Workgroup) {
+            self.0.lock().unwrap()[0].push(thread::current().id());
+            while id.position[0] == 0 && self.0.lock().unwrap()[0].len() < 9 {
+                thread::yield_now();
+            }
+        }
+
+        fn workgroup_finished(&self, _: WorkgroupId, _: &Workgroup) {
+            self.0.lock().unwrap()[1].push(thread::current().id());
+        }
+    }
+    let threads = Arc::new(Threads(Mutex::default()));
+    let options = Options {
+        threads: NonZeroUsize::new(2),
+        observer: Some(threads.clone()),
+        ..Options::default()
+    };
+    let mut runtime = Runtime::new("mi300x".parse().unwrap(), &options).unwrap();
+    let flag = runtime.allocate(4).unwrap();
+    // s_cmp_eq_u32 s2, 0 and s_cbranch_scc1 let the first workgroup end at once.
+    let done =
+        start(&mut runtime, &[&[0xbf06_8002, 0xbf85_0005], &AWAIT_FLAG[..]].concat(), 9, flag);
+    while threads.0.lock().unwrap()[1].is_empty() {
+        thread::sleep(Duration::from_millis(10));
+    }
+    thread::sleep(Duration::from_secs(1));
+    runtime.space().store_u32(flag, 1).unwrap();
+    runtime.wait(done, after(60_000)).unwrap();
+    let [started, finished] = &*threads.0.lock().unwrap();
+    let share =
+        |threads: &[ThreadId]| threads.iter().filter(|&&thread| thread == finished[0]).count();
+    assert!(share(started) == 1 && share(finished) > 1, "{started:?} {finished:?}");
 }
 
 #[test]

@@ -8,9 +8,11 @@ use npyz::{DType, NpyHeader, Order, WriteOptions, WriterBuilder};
 use wavesmith_machine::runtime::{Runtime, Value};
 
 use super::kernarg::Kernarg;
+use crate::input::Contents;
 use crate::output::OutputFile;
 
 const MAX_STRUCT_DEPTH: usize = 16;
+const MAX_HEADER_DEPTH: i32 = 10;
 const COPY_BYTES: usize = 1 << 20;
 
 /// What a `.npy` header says.
@@ -36,8 +38,29 @@ fn is_npy(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy"))
 }
 
+/// The parser's time doubles with each level of brackets, so those are counted first.
+fn check_nesting(file: &[u8]) -> Result<()> {
+    let header = match *file {
+        [_, _, _, _, _, _, 1, _, a, b, ref rest @ ..] => {
+            rest.get(..u16::from_le_bytes([a, b]).into())
+        }
+        [_, _, _, _, _, _, _, _, a, b, c, d, ref rest @ ..] => {
+            rest.get(..u32::from_le_bytes([a, b, c, d]) as usize)
+        }
+        _ => None,
+    };
+    let mut depth = 0;
+    for byte in header.context("not a .npy file, or one that is cut short")? {
+        depth =
+            (depth + i32::from(b"([{".contains(byte)) - i32::from(b")]}".contains(byte))).max(0);
+        ensure!(depth <= MAX_HEADER_DEPTH, "its header nests more than {MAX_HEADER_DEPTH} deep");
+    }
+    Ok(())
+}
+
 /// Reads a `.npy` header, and leaves `bytes` as the data.
 fn read_header(bytes: &mut &[u8]) -> Result<ArrayType> {
+    check_nesting(bytes)?;
     let header = NpyHeader::from_reader(bytes.by_ref()).context("not a .npy file")?;
     let array = ArrayType { element: header.dtype(), shape: header.shape().into() };
     ensure!(
@@ -88,7 +111,7 @@ impl Buffers {
                     Value::Struct(std::mem::replace(&mut values, outer))
                 }
                 Kernarg::In { from, to } => {
-                    let loaded = load(runtime, from).with_context(|| from.display().to_string())?;
+                    let loaded = load(runtime, from)?;
                     buffers.add(position, from, loaded, to.as_deref())?
                 }
                 Kernarg::Out { to, element, shape } => {
@@ -154,14 +177,14 @@ impl Buffers {
 }
 
 fn load(runtime: &mut Runtime, path: &Path) -> Result<(u64, ArrayType)> {
-    let file = wavesmith_object::map_file(path)?;
+    let file = Contents::read(path)?;
     let mut bytes = &*file;
     let array = if is_npy(path) {
-        read_header(&mut bytes)?
+        read_header(&mut bytes).with_context(|| path.display().to_string())?
     } else {
         ArrayType::plain("|u1", vec![bytes.len() as u64])
     };
-    Ok((runtime.upload(bytes)?, array))
+    Ok((runtime.upload(bytes).with_context(|| path.display().to_string())?, array))
 }
 
 impl Buffer {

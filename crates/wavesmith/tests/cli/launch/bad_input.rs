@@ -105,6 +105,7 @@ fn bad_files_and_arguments() {
         folder.write(name, [prefix, header.into(), vec![0; bytes]].concat());
     };
     npy("short.npy", "<f4", "False", 15);
+    npy("deep.npy", "<f4", &format!("{}1{}", "(1,".repeat(40), ")".repeat(40)), 16);
     npy("big.npy", ">f4", "False", 16);
     npy("fortran.npy", "<f4", "True", 16);
 
@@ -131,6 +132,8 @@ fn bad_files_and_arguments() {
         ("out:nowhere/o:f32:4 f32:2", 1, "cannot write nowhere/o"),
         ("out:o:f32:99999999x99999999 f32:2", 1, "cannot allocate"),
         ("in:short.npy f32:2", 1, "promises 16 bytes of data, but it has 15"),
+        ("in:deep.npy f32:2", 1, "nests more than"),
+        ("in:k.cl.npy f32:2", 1, "cannot read k.cl.npy"),
         ("in:big.npy f32:2", 1, "big-endian"),
         ("in:fortran.npy f32:2", 1, "Fortran order"),
         ("out:o:f32:4 f32:2 --block 512", 1, "up to 256 work-items, not 512"),
