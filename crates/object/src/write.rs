@@ -42,8 +42,8 @@ pub struct ImageSection {
     pub bytes: Vec<u8>,
     /// How many zeros a zeroed section has.
     pub zeros: u64,
-    /// The lowest address to give it, and after [`Image::place`] the one that it has. Writing moves
-    /// all sections up by the same distance.
+    /// The address to give it if there is room, or zero; after [`Image::place`], the one that it
+    /// has. Only the distances between sections are kept.
     pub address: u64,
 }
 
@@ -203,17 +203,26 @@ fn segment(
 }
 
 impl Image {
-    /// Gives the sections their addresses. Those with different permissions share no page.
+    /// Gives the sections their addresses. Those with different permissions share no page, unless
+    /// their requested addresses say so.
     pub fn place(&mut self) {
         assert!(self.sections.is_sorted_by_key(|section| section.kind));
         let (mut end, mut permissions) = (0u64, elf::PF_R);
+        let first =
+            self.sections.first().map_or(0, |section| section.address & !(self.alignment() - 1));
         for section in &mut self.sections {
-            if permissions != section.flags().1 {
+            if permissions != section.flags().1 && section.address == 0 {
                 end += PAGE;
             }
-            section.address = section.address.max(end).next_multiple_of(section.alignment);
+            section.address =
+                section.address.saturating_sub(first).max(end).next_multiple_of(section.alignment);
             (end, permissions) = (section.address + section.size(), section.flags().1);
         }
+    }
+
+    /// What all sections can be moved by a multiple of.
+    fn alignment(&self) -> u64 {
+        self.sections.iter().map(|section| section.alignment).max().unwrap_or(1)
     }
 
     /// The local symbols, then the global ones, then the imports.
@@ -302,9 +311,7 @@ impl Image {
         let dynamic_at = writer.reserve_dynamic(DYNAMIC_TAGS);
 
         let tables_end = writer.reserved_len();
-        let shift = tables_end.next_multiple_of(
-            self.sections.iter().map(|section| section.alignment).max().unwrap_or(1),
-        );
+        let shift = tables_end.next_multiple_of(self.alignment());
         let mut segments = vec![segment(elf::PT_LOAD, elf::PF_R, 0, tables_end, PAGE)];
         let mut offsets = Vec::new();
         for run in runs {

@@ -44,7 +44,7 @@ impl Argument {
 pub struct Arguments {
     pub positional: ArrayVec<Argument, 16>,
     pub modifiers: ArrayVec<Modifier, 16>,
-    /// The fields that the modifiers name, a bit each. Flags that are switched off do not count.
+    /// The fields that the modifiers name, a bit each. Idle ones do not count.
     pub fields: u128,
     /// Where they end.
     pub end: usize,
@@ -146,8 +146,7 @@ impl Arguments {
         {
             return fault(modifier.at, "this modifier repeats an earlier one");
         }
-        self.fields |= u128::from(spelling.style != Style::Flag || modifier.value != 0)
-            << spelling.field as u8;
+        self.fields |= u128::from(!modifier.is_idle()) << spelling.field as u8;
         self.modifiers.try_push(modifier).or_else(|_| fault(modifier.at, "too many modifiers"))
     }
 

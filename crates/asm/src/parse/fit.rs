@@ -157,10 +157,9 @@ impl Candidate {
         modifier: &Modifier,
     ) -> Result<(), Misfit> {
         let misfit = |progress, reason| Err(Misfit { progress, at: modifier.at, reason });
-        let Modifier { spelling, value, .. } = *modifier;
+        let spelling = modifier.spelling;
         let Some(slot) = self.slot(spelling.field) else {
-            let is_switched_off = spelling.style == Style::Flag && value == 0;
-            return if is_switched_off {
+            return if modifier.is_idle() {
                 Ok(())
             } else {
                 misfit(

@@ -243,6 +243,15 @@ pub struct Modifier {
     pub at: usize,
 }
 
+impl Modifier {
+    /// Whether it asks for nothing, and so does no harm to a form that lacks its field.
+    #[inline]
+    pub fn is_idle(&self) -> bool {
+        self.value == 0
+            && (self.spelling.style == Style::Flag || self.spelling.field == Field::OpSel)
+    }
+}
+
 /// The modifier with this lower-case name, and whether `no` negates it.
 #[inline]
 pub fn find(name: &str) -> Option<(&'static Spelling, bool)> {

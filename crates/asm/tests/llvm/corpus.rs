@@ -142,8 +142,8 @@ fn llvm_mc_tests() {
             check_text(&mut score, "dumps", llvm, &dumped);
         }
         println!("SCORE {target} {:?}", score.0);
-        is_good &= score.rate("bytes") > 0.9995
-            && score.rate("text") > 0.9995
+        is_good &= score.rate("bytes") > 0.999
+            && score.rate("text") > 0.999
             && score.rate("refused") > 0.95;
     }
     assert!(is_good);

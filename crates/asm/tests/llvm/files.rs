@@ -37,7 +37,11 @@ impl Folder {
     fn assemble_with_llvm(&self, source: &str, flags: &str) -> Vec<u8> {
         std::fs::write(self.path("llvm.s"), source).unwrap();
         self.run(&format!("llvm-mc-22 -triple=amdgcn-amd-amdhsa -filetype=obj -o llvm.o -mcpu={flags} llvm.s -I"), DATA);
-        self.run("ld.lld-22 -shared -o llvm.hsaco", "llvm.o");
+        self.link("")
+    }
+
+    fn link(&self, flags: &str) -> Vec<u8> {
+        self.run(&format!("ld.lld-22 -shared {flags} -o llvm.hsaco"), "llvm.o");
         std::fs::read(self.path("llvm.hsaco")).unwrap()
     }
 
@@ -194,7 +198,11 @@ fn references_to_data_survive_a_round_trip() {
     std::fs::write(folder.path("data.cl"), program).unwrap();
     for target in ["gfx90a", "gfx1201", "gfx1250"] {
         let source = folder.compile(&folder.path("data.cl"), target);
-        for object in [folder.assemble_with_llvm(&source, target), ours(&source)] {
+        for object in [
+            folder.assemble_with_llvm(&source, target),
+            folder.link("-z max-page-size=256"),
+            ours(&source),
+        ] {
             let object = parse(&object);
             round_trip(&object).unwrap();
             let (text, _) = listing_of(&object, &Listing::default());
