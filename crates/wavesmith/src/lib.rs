@@ -5,6 +5,7 @@ mod exec;
 mod gpu;
 mod input;
 mod output;
+pub mod rocroller;
 
 use std::process::ExitCode;
 

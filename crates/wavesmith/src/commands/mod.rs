@@ -3,6 +3,7 @@
 mod asm;
 mod check;
 mod disasm;
+mod gemm;
 mod gpus;
 mod info;
 mod launch;
@@ -22,6 +23,7 @@ pub enum Command {
     Info(info::Info),
     Opt(opt::Opt),
     Check(check::Check),
+    Gemm(gemm::Gemm),
     Gpus(gpus::Gpus),
     Rewrite(rewrite::Rewrite),
 }
@@ -37,6 +39,7 @@ impl Command {
             Self::Info(command) => command.execute(),
             Self::Opt(command) => command.execute(),
             Self::Check(command) => command.execute(),
+            Self::Gemm(command) => command.execute(),
             Self::Gpus(command) => command.execute(),
             Self::Rewrite(command) => command.execute(),
         }

@@ -5,6 +5,7 @@
 
 mod assembly;
 mod bad_input;
+mod gemm;
 mod programs;
 mod toolchain;
 
@@ -34,6 +35,7 @@ macro_rules! tests {
 
 tests! {
     both: [
+        gemm::generated_kernels_run_through_hip_module_load,
         programs::rocminfo_lists_the_gpus,
         programs::kernels_give_the_hosts_results,
         programs::wave64_kernels_give_the_hosts_results_on_rdna,
