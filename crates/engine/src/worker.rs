@@ -20,10 +20,13 @@ use crate::{Engine, Fault, Shape, Wave, Workgroup};
 pub(crate) const BUDGET: i64 = 1 << 20;
 
 /// What a wave may still run before it yields.
+#[derive(Default)]
 pub(crate) struct Budget {
     pub left: i64,
     /// How much of what was spent was not instructions.
     pub penalties: i64,
+    /// What the earlier waves of a batch have spent. Each had a budget of its own.
+    pub of_earlier_waves: i64,
 }
 
 impl Budget {
@@ -145,8 +148,10 @@ impl Scheduler {
         loop {
             let mut to_run = waves.turns.ready;
             while to_run != 0 {
-                let (mut index, mut budget) =
-                    (to_run.trailing_zeros() as usize, Budget { left: BUDGET, penalties: 0 });
+                let (mut index, mut budget) = (
+                    to_run.trailing_zeros() as usize,
+                    Budget { left: BUDGET, ..Budget::default() },
+                );
                 let stop = loop {
                     let (last, stop) =
                         self.run_region(session, waves, index, (shape, epoch), &mut budget)?;
@@ -157,8 +162,9 @@ impl Scheduler {
                     }
                 };
                 to_run &= !1 << index;
-                spent += BUDGET - budget.left;
-                self.counters.wave_instructions += (BUDGET - budget.left - budget.penalties) as u64;
+                let cost = budget.of_earlier_waves + BUDGET - budget.left;
+                spent += cost;
+                self.counters.wave_instructions += (cost - budget.penalties) as u64;
                 if stop == Stop::Interrupt {
                     return Ok(Outcome::Interrupt(waves.words(index)[Reg::M0.index()]));
                 }

@@ -38,6 +38,7 @@ pub struct Span {
 }
 
 /// Consecutive waves that may run through one translation.
+#[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Batch {
     /// The wave that runs, and the one after the last that may.
@@ -45,6 +46,8 @@ pub struct Batch {
     pub end: usize,
     /// Of the waves before the one that runs, those that have arrived at a barrier, as bits.
     pub at_barrier: u64,
+    /// What those waves have spent of their budgets.
+    pub spent: i64,
     /// The translation's key.
     pub pc: u64,
     pub mode: u64,

@@ -136,6 +136,7 @@ impl Session<'_, '_> {
             wave: index,
             end,
             at_barrier: 0,
+            spent: 0,
             pc: key.pc,
             mode: key.mode.0,
             full_exec: key.full_exec.into(),
@@ -147,16 +148,17 @@ impl Session<'_, '_> {
         let mut call = Call { session: self, function, versions, code };
         // SAFETY: the lifter names only registers that the context has. The session keeps LDS and
         // scratch borrowed, and the view keeps the other spans backed until `forget_spans`.
-        let (result, last, at_barrier) = unsafe {
+        let (result, Batch { wave: last, at_barrier, spent, .. }) = unsafe {
             ((*frame).batch, (*frame).scratch.host) = (batch, scratch);
             (*frame).call = (&raw mut call).cast();
             let result = entry::enter(code.entry, words.as_mut_ptr(), frame, &mut budget.left);
             (*frame).call = std::ptr::null_mut();
             budget.penalties += std::mem::take(&mut (*frame).penalties);
-            (result, (*frame).batch.wave, (*frame).batch.at_barrier)
+            (result, (*frame).batch)
         };
         let stop = entry::STOPS.get(result as usize).copied().ok_or_else(|| call.take_fault())?;
-        self.runtime.since_surprise += (before - budget.left) as u64;
+        self.runtime.since_surprise += (before - budget.left + spent) as u64;
+        budget.of_earlier_waves += spent;
         waves.turns.arrive((1 << last) - (1 << index), at_barrier);
         Ok((last, stop))
     }

@@ -318,3 +318,18 @@ fn host_memory_that_vanishes_under_a_gather_is_a_fault() {
         assert_eq!(runner.run(&mut state).unwrap_err().kind, FaultKind::Memory(error));
     }
 }
+
+#[test]
+fn a_wild_store_is_reported_before_the_trap_that_follows_it() {
+    let b = Builder::new(64);
+    let address = Address { space: Space::Global, base: None, index: b.get(LOW), offset: 0x10000 };
+    b.store(b.bool(true), address, 4, &[b.lane_id()]);
+    b.fault_if(b.bool(true), wavesmith_semantics::Cause::Trap(2));
+    let function = b.finish();
+    for kind in engines() {
+        let (mut runner, mut state) = (Runner::new(&function, kind), State::new(64));
+        runner.space.allocate(0x10000, SIZE as u64, true).unwrap();
+        state.register(LOW)[63] = SIZE as u32;
+        assert_eq!(runner.run(&mut state).unwrap_err().lane, Some(63), "{kind}");
+    }
+}

@@ -86,8 +86,7 @@ impl<'a> Runner<'a> {
         let (lanes, wave_scratch_bytes) = (*lanes, scratch.len());
         let memory =
             Memory { view: &mut self.view, lds, scratch, wave_scratch_bytes, lanes, wave: 0 };
-        let (budget, turns) =
-            (&mut Budget { left: 0, penalties: 0 }, &mut Turns { ready: 1, ..Turns::default() });
+        let (budget, turns) = (&mut Budget::default(), &mut Turns { ready: 1, ..Turns::default() });
         self.runtime.with_session(memory, |session| match &self.form {
             Form::Compiled(versions) => {
                 let mut waves = Waves { wave_words: words.len(), registers: words, lanes, turns };

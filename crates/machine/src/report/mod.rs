@@ -41,8 +41,16 @@ pub struct CodeLocation {
 
 impl fmt::Display for CodeLocation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let sign = if self.offset < 0 { '-' } else { '+' };
-        write!(f, "{}{sign}{:#x}", printable(&self.symbol), self.offset.unsigned_abs())?;
+        /// No code object is larger, so an address further from the kernel is a wild jump.
+        const NEAR: i64 = 1 << 30;
+        let symbol = printable(&self.symbol);
+        match self.offset {
+            offset @ 0..NEAR => write!(f, "{symbol}+{offset:#x}")?,
+            offset if (-NEAR..0).contains(&offset) => {
+                write!(f, "{symbol}-{:#x}, in a function that it calls", -offset)?;
+            }
+            _ => write!(f, "{:#x}", self.pc)?,
+        }
         self.instruction.iter().try_for_each(|text| write!(f, ": {text}"))
     }
 }
@@ -91,5 +99,19 @@ impl<'a> Namer<'a> {
         let instruction =
             wavesmith_isa::decode(context.target, context.wave_size, bytes.get(..len)?);
         Some(wavesmith_asm::print(&instruction.ok()?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::CodeLocation;
+
+    #[test]
+    fn a_place_outside_the_kernel_says_so() {
+        let at =
+            |offset| CodeLocation { pc: 0x1234, symbol: "k".into(), offset, instruction: None };
+        assert_eq!(at(8).to_string(), "k+0x8");
+        assert_eq!(at(-8).to_string(), "k-0x8, in a function that it calls");
+        assert_eq!(at(i64::MIN).to_string(), "0x1234");
     }
 }
