@@ -80,10 +80,12 @@ fn family(name: &str) -> String {
         "image_atomic_",
     ];
     match FAMILIES.iter().find(|&family| name.starts_with(family)) {
-        Some(&"image_sample") if is_modelled(Operation::from_name(name).unwrap()) => {
+        Some(&"image_sample" | &"image_gather4")
+            if is_modelled(Operation::from_name(name).unwrap()) =>
+        {
             name.to_owned()
         }
-        Some(&"image_sample") => "the other image_sample_*".to_owned(),
+        Some(start @ (&"image_sample" | &"image_gather4")) => format!("the other {start}_*"),
         Some(family) => format!("{family}*"),
         None if name.contains("_src2_") => "ds_*_src2_*".to_owned(),
         None => name.to_owned(),

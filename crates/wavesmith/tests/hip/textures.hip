@@ -6,6 +6,12 @@
 
 constexpr int WIDTH = 37, HEIGHT = 11, DEPTH = 5, PROBES = 256;
 
+static bool is_gfx90a() {
+    hipDeviceProp_t device;
+    HIP(hipGetDeviceProperties(&device, 0));
+    return strncmp(device.gcnArchName, "gfx90a", 6) == 0;
+}
+
 template <class T>
 static hipArray_t upload(const std::vector<T>& texels, int height, int depth) {
     hipChannelFormatDesc channels = hipCreateChannelDesc<T>();
@@ -112,10 +118,8 @@ static void check_sampling(const hipResourceDesc& resource, const std::vector<fl
 }
 
 CASE(arrays_with_every_filter_and_address_mode) {
-    hipDeviceProp_t device;
-    HIP(hipGetDeviceProperties(&device, 0));
     // HIP refuses such textures on this target.
-    bool filters_volumes = strncmp(device.gcnArchName, "gfx90a", 6) != 0;
+    bool filters_volumes = !is_gfx90a();
     auto texels = random_below<float>(WIDTH * HEIGHT * DEPTH, 100);
     for (int dimensions : {1, 2, 3}) {
         auto resource = resource_of(upload(texels, dimensions > 1 ? HEIGHT : 0, dimensions > 2 ? DEPTH : 0));
@@ -123,6 +127,40 @@ CASE(arrays_with_every_filter_and_address_mode) {
             for (bool linear : {false, true})
                 if (!linear || dimensions < 3 || filters_volumes) check_sampling(resource, texels, dimensions, mode, linear);
     }
+}
+
+typedef float Floats __attribute__((ext_vector_type(2)));
+typedef int Ints __attribute__((ext_vector_type(2)));
+
+__global__ void neighbours(hipTextureObject_t texture, float* out) {
+#ifndef __gfx90a__
+    auto* image = (unsigned __attribute__((address_space(4)))*)texture;
+    auto* sampler = image + HIP_SAMPLER_OBJECT_OFFSET_DWORD;
+    int x = threadIdx.x, y = threadIdx.y;
+    auto four = __ockl_image_gather4r_2D(image, sampler, Floats{x + 0.75f, y + 0.75f});
+    out += 7 * (y * WIDTH + x);
+    for (int i = 0; i < 4; i++) out[i] = four[i];
+    out[4] = __ockl_image_sample_grad_2D(image, sampler, Floats{x + 0.5f, y + 0.5f}, Floats(0.25f), Floats(0.25f))[0];
+    out[5] = __ockl_image_load_lod_2D(image, Ints{x, y}, 0)[0];
+    out[6] = __ockl_image_load_lod_2D(image, Ints{x, y}, 1)[0];
+#endif
+}
+
+CASE(gathers_gradients_and_levels) {
+    // It has none of these instructions.
+    if (is_gfx90a()) return;
+    auto texels = random_below<float>(WIDTH * HEIGHT, 100);
+    hipTextureDesc sampling = {};
+    std::fill_n(sampling.addressMode, 3, hipAddressModeClamp);
+    sampling.filterMode = hipFilterModeLinear;
+    DeviceArray<float> out(7 * texels.size());
+    neighbours<<<1, dim3(WIDTH, HEIGHT)>>>(texture_of(resource_of(upload(texels, HEIGHT, 0)), sampling), out.data);
+    auto at = [&](int x, int y) { return texels[std::min(y, HEIGHT - 1) * WIDTH + std::min(x, WIDTH - 1)]; };
+    std::vector<float> want;
+    for (int y = 0; y < HEIGHT; y++)
+        for (int x = 0; x < WIDTH; x++)
+            want.insert(want.end(), {at(x, y + 1), at(x + 1, y + 1), at(x + 1, y), at(x, y), at(x, y), at(x, y), 0});
+    CHECK_SAME(out.read(), want);
 }
 
 CASE(pitched_memory) {

@@ -3,6 +3,8 @@
 //! A tiled image is kept in plain rows, whatever its tiling. Runtimes reach such images only
 //! through kernels, and so cannot tell.
 
+use std::array::from_fn;
+
 use wavesmith_isa::{Feature, Field, Generation, RegisterFile, Role};
 
 use super::typed::Format;
@@ -12,29 +14,44 @@ use crate::lift::{Lifter, Rule, rule};
 
 pub fn find(name: &str) -> Option<Rule> {
     let meaning: fn(&Lifter<'_>) = match name {
-        "load" => |l| {
-            let image = Image::of(l);
-            image.write(l, image.format.load(l, &image.locate(l, image.coordinates)));
-        },
-        "store" => store,
+        "load" => |l| load(l, Image::of(l, Extra::None)),
+        "load_mip" => |l| load(l, Image::of(l, Extra::Level)),
+        "store" => |l| store(l, Image::of(l, Extra::None)),
+        "store_mip" => |l| store(l, Image::of(l, Extra::Level)),
         // With one level, the level of detail makes no difference.
-        "sample" | "sample_l" | "sample_lz" => |l| {
-            let image = Image::of(l);
-            image.write(l, sampler::sample(l, &image));
-        },
+        "sample" | "sample_l" | "sample_lz" => |l| sample(l, Image::of(l, Extra::None)),
+        "sample_d" => |l| sample(l, Image::of(l, Extra::Gradients([2, 4, 6]))),
+        "sample_d_g16" => |l| sample(l, Image::of(l, Extra::Gradients([2, 2, 4]))),
+        "gather4" | "gather4_l" | "gather4_lz" => gather,
         _ => return None,
     };
     rule(meaning)
 }
 
-fn store(l: &Lifter<'_>) {
-    let image = Image::of(l);
+fn load<'a>(l: &Lifter<'a>, image: Image<'a>) {
+    image.write(l, image.format.load(l, &image.locate(image.coordinates)));
+}
+
+fn sample<'a>(l: &Lifter<'a>, image: Image<'a>) {
+    image.write(l, sampler::sample(l, &image));
+}
+
+fn gather(l: &Lifter<'_>) {
+    let (image, channels) = (Image::of(l, Extra::None), l.field(Field::Dmask));
+    if !channels.is_power_of_two() {
+        return l.unmodelled("anything but one channel");
+    }
+    let texels = sampler::gather(l, &image);
+    image.format.write(l, &texels.map(|texel| texel[channels.ilog2() as usize]));
+}
+
+fn store<'a>(l: &Lifter<'a>, image: Image<'a>) {
     let earlier =
         |channel: usize| (l.field(Field::Dmask) & ((1 << channel) - 1)).count_ones() as usize;
     let data = [0, 1, 2, 3].map(|channel| {
         l.bit(Field::Dmask, channel).then(|| image.format.read(l, earlier(channel)))
     });
-    image.format.store(l, &image.locate(l, image.coordinates), data);
+    image.format.store(l, &image.locate(image.coordinates), data);
 }
 
 // The types of image in a descriptor. An instruction's `dim` counts from the first.
@@ -43,6 +60,16 @@ const PLANE: u64 = 9;
 const VOLUME: u64 = 10;
 const LINES: u64 = 12;
 const PLANES: u64 = 13;
+
+/// What an instruction's addresses hold besides the coordinates.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Extra {
+    None,
+    /// The level follows them.
+    Level,
+    /// Gradients come first: so many dwords in one, two and three dimensions.
+    Gradients([usize; 3]),
+}
 
 /// An image, as one instruction addresses it.
 pub struct Image<'a> {
@@ -56,10 +83,12 @@ pub struct Image<'a> {
     base: Expr<'a>,
     row_bytes: Expr<'a>,
     first_layer: Expr<'a>,
+    /// The active lanes that ask for the level that exists.
+    lanes: Expr<'a>,
 }
 
 impl<'a> Image<'a> {
-    fn of(l: &Lifter<'a>) -> Self {
+    fn of(l: &Lifter<'a>, extra: Extra) -> Self {
         for (field, name) in
             [(Field::A16, "a16"), (Field::R128, "r128"), (Field::Tfe, "tfe"), (Field::Lwe, "lwe")]
         {
@@ -114,24 +143,35 @@ impl<'a> Image<'a> {
             _ => pitched(field(128, 16), aligned(128)),
         };
 
-        let [x, second, third] = addresses(l);
-        let has_y = is_any(addressed, &[PLANE, VOLUME, PLANES]);
-        let z = addressed
-            .equals(LINES)
-            .select(second, is_any(addressed, &[VOLUME, PLANES]).select(third, 0));
+        let (has_y, is_volume) =
+            (is_any(addressed, &[PLANE, VOLUME, PLANES]), addressed.equals(VOLUME));
+        let has_third = is_any(addressed, &[VOLUME, PLANES]);
+        let [x, second, third, fourth] = match extra {
+            Extra::Gradients([line, plane, volume]) => {
+                let all = addresses::<10>(l);
+                from_fn(|at| {
+                    is_volume
+                        .select(all[volume + at], has_y.select(all[plane + at], all[line + at]))
+                })
+            }
+            _ => addresses(l),
+        };
+        let z = addressed.equals(LINES).select(second, has_third.select(third, 0));
+        let level = has_third.select(fourth, addressed.equals(LINE).select(second, third));
         Image {
             format,
             sizes: [width + 1, height + 1, layers],
             coordinates: [x, has_y.select(second, 0), z],
-            is_spatial: [l.builder.bool(true), has_y, addressed.equals(VOLUME)],
+            is_spatial: [l.builder.bool(true), has_y, is_volume],
             base: words[0].pack(words[1].field(0, 8)) << 8,
             row_bytes: field(116, 5).equals(0).select(linear_row, dense),
             first_layer,
+            lanes: if extra == Extra::Level { l.exec() & level.equals(0) } else { l.exec() },
         }
     }
 
     /// The texel at whole coordinates, for the active lanes that are within the image.
-    pub fn locate(&self, l: &Lifter<'a>, [x, y, z]: [Expr<'a>; 3]) -> Location<'a> {
+    pub fn locate(&self, [x, y, z]: [Expr<'a>; 3]) -> Location<'a> {
         let [width, height, depth] = self.sizes;
         let row = (z + self.first_layer) * height + y;
         let index = row.zero_extend() * self.row_bytes.zero_extend()
@@ -139,7 +179,7 @@ impl<'a> Image<'a> {
         let address = Address { space: Space::Global, base: Some(self.base), index, offset: 0 };
         Location {
             address,
-            lanes: l.exec() & x.lt_u(width) & y.lt_u(height) & z.lt_u(depth),
+            lanes: self.lanes & x.lt_u(width) & y.lt_u(height) & z.lt_u(depth),
             bounds: None,
         }
     }
@@ -157,9 +197,9 @@ impl<'a> Image<'a> {
     }
 }
 
-/// The first three addresses, as far as there are any. gfx9's encoding does not say how many follow
+/// The first addresses, as far as there are any. gfx9's encoding does not say how many follow
 /// the first.
-fn addresses<'a>(l: &Lifter<'a>) -> [Expr<'a>; 3] {
+fn addresses<'a, const N: usize>(l: &Lifter<'a>) -> [Expr<'a>; N] {
     let operands = l.instruction.operands().filter(|operand| operand.role == Role::Vaddr);
     let mut dwords = operands.flat_map(|operand| {
         let first = operand
@@ -172,5 +212,5 @@ fn addresses<'a>(l: &Lifter<'a>) -> [Expr<'a>; 3] {
         };
         (0..count).map(move |dword: usize| l.in_active_lanes(l.read_operand(&operand, dword)))
     });
-    [(); 3].map(|()| dwords.next().unwrap_or(l.constant(0)))
+    from_fn(|_| dwords.next().unwrap_or(l.constant(0)))
 }

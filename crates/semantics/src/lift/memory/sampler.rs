@@ -25,6 +25,17 @@ struct Axis<'a> {
 }
 
 pub fn sample<'a>(l: &Lifter<'a>, image: &Image<'a>) -> [Expr<'a>; 4] {
+    blend(l, image, &axes(l, image, false), &[], l.builder.bool(true))
+}
+
+/// The four texels that a linear filter would blend, whatever the sampler's filter.
+pub fn gather<'a>(l: &Lifter<'a>, image: &Image<'a>) -> [[Expr<'a>; 4]; 4] {
+    let [x, y, z] = axes(l, image, true).map(|axis| axis.texels);
+    [(0, 1), (1, 1), (1, 0), (0, 0)]
+        .map(|(column, row)| image.format.load(l, &image.locate([x[column], y[row], z[0]])))
+}
+
+fn axes<'a>(l: &Lifter<'a>, image: &Image<'a>, gathers: bool) -> [Axis<'a>; 3] {
     let [first, _, third, fourth] = [0, 1, 2, 3].map(|word| l.uniform(l.read(Role::Ssamp, word)));
     let (filter, depth_filter) = (third.field(20, 2), third.field(24, 2));
     let mut is_unmodelled =
@@ -36,7 +47,7 @@ pub fn sample<'a>(l: &Lifter<'a>, image: &Image<'a>) -> [Expr<'a>; 4] {
         is_unmodelled = is_unmodelled | is_spatial & mode.gt_u(MIRROR_ONCE) & !has_black_border;
         let is_linear = match index {
             2 => depth_filter.equals(0).select(filter.equals(1), depth_filter.equals(2)),
-            _ => filter.equals(1),
+            _ => filter.equals(1) | u64::from(gathers),
         };
         let (coordinate, size) = (image.coordinates[index], image.sizes[index]);
         let place = coordinate.fmul(is_normalised.select(size.int_to_float(Type::I32), 1.0));
@@ -49,7 +60,7 @@ pub fn sample<'a>(l: &Lifter<'a>, image: &Image<'a>) -> [Expr<'a>; 4] {
     if l.flag(Field::D16) {
         l.unmodelled("d16");
     }
-    blend(l, image, &axes, &[], l.builder.bool(true))
+    axes
 }
 
 impl<'a> Axis<'a> {
@@ -91,7 +102,7 @@ fn blend<'a>(
     is_needed: Expr<'a>,
 ) -> [Expr<'a>; 4] {
     let Some((axis, rest)) = axes.split_first() else {
-        let location = image.locate(l, [chosen[0], chosen[1], chosen[2]]);
+        let location = image.locate([chosen[0], chosen[1], chosen[2]]);
         return image.format.only_if(is_needed).load(l, &location);
     };
     let side = |index: usize, is_needed| {
