@@ -9,6 +9,8 @@ use super::Original;
 use super::rewrite::rewrite;
 use crate::{RUNTIME_LIBRARY, code_check, disguise, loaded, process, report, session, signal_wait};
 
+const HIP_LIBRARY: &str = "libamdhip64";
+
 impl Original {
     /// Also finds a library that was opened with `RTLD_LOCAL`, as Python's modules are.
     pub(super) fn address_in(&self, library: &str) -> *mut c_void {
@@ -99,5 +101,21 @@ unsafe extern "C" fn __hipRegisterFatBinary(mut binary: &FatBinary) -> *mut c_vo
         }
     }
     // SAFETY: the original has this signature, and the caller keeps its contract.
-    unsafe { transmute::<*mut c_void, Function>(ORIGINAL.address_in("libamdhip64"))(binary) }
+    unsafe { transmute::<*mut c_void, Function>(ORIGINAL.address_in(HIP_LIBRARY))(binary) }
+}
+
+/// ROCm 7 frees all memory here without waiting for kernels. On a GPU, short ones win that race.
+#[unsafe(no_mangle)]
+extern "C" fn hipDeviceReset() -> u32 {
+    type Function = extern "C" fn() -> u32;
+    static SYNCHRONIZE: Original = Original::new("hipDeviceSynchronize\0");
+    static ORIGINAL: Original = Original::new("hipDeviceReset\0");
+
+    // SAFETY: both functions have this signature.
+    let call =
+        |it: &Original| unsafe { transmute::<*mut c_void, Function>(it.address_in(HIP_LIBRARY))() };
+    if process::driver().is_some() {
+        call(&SYNCHRONIZE);
+    }
+    call(&ORIGINAL)
 }

@@ -48,7 +48,7 @@ tests! {
         programs::memory_is_shared_between_gpus_and_processes,
         programs::hip_can_be_opened_privately_by_a_program_with_its_own_fault_handler,
         programs::the_runtime_can_be_told_to_take_the_gpu_for_another,
-        programs::the_runtime_can_start_again_after_shutting_down,
+        programs::the_runtime_can_start_again_after_a_shutdown_or_a_reset,
         assembly::hipcc_output_assembles_and_runs,
         bad_input::a_wild_pointer_is_reported_with_its_lane,
         bad_input::host_memory_is_out_of_reach,

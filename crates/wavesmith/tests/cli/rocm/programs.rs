@@ -215,7 +215,7 @@ pub fn the_runtime_can_be_told_to_take_the_gpu_for_another(rocm: Rocm) {
     }
 }
 
-pub fn the_runtime_can_start_again_after_shutting_down(rocm: Rocm) {
+pub fn the_runtime_can_start_again_after_a_shutdown_or_a_reset(rocm: Rocm) {
     let program = rocm.build_for(&["gfx90a"], "name_gpu.hip", &["-DRESTART", "-lhsa-runtime64"]);
     Outcome::of(rocm.run(&["--require-dispatch"]).arg(program)).succeeds().prints(&["gfx90a"]);
 }
