@@ -29,12 +29,19 @@ fn header() -> String {
          {}\n#ifdef __cplusplus\n}}\n#endif",
         HANDLES.map(counting).as_flattened().concat()
     );
-    let mut config = Config::default();
-    config.header = Some("// Generated: UPDATE_HEADER=1 cargo test -p wavesmith-capi".into());
-    (config.language, config.style, config.trailer) = (Language::C, Style::Both, Some(trailer));
-    (config.pragma_once, config.cpp_compat, config.usize_is_size_t) = (true, true, true);
-    (config.no_includes, config.sys_includes) = (true, vec!["stddef.h".into(), "stdint.h".into()]);
-    config.documentation_style = DocumentationStyle::C99;
+    let config = Config {
+        header: Some("// Generated: UPDATE_HEADER=1 cargo test -p wavesmith-capi".into()),
+        trailer: Some(trailer),
+        language: Language::C,
+        style: Style::Both,
+        documentation_style: DocumentationStyle::C99,
+        pragma_once: true,
+        cpp_compat: true,
+        usize_is_size_t: true,
+        no_includes: true,
+        sys_includes: vec!["stddef.h".into(), "stdint.h".into()],
+        ..Config::default()
+    };
     let mut text = Vec::new();
     let builder = Builder::new().with_config(config).with_src(Path::new(CRATE).join("src/lib.rs"));
     builder.generate().unwrap().write(&mut text);

@@ -57,6 +57,23 @@ static void checkpoint_in_mid_run(const char *json, int steps) {
   rj_vm_destroy(copy);
 }
 
+static void many_launches(void) {
+  rj_vm_t *vm;
+  uint64_t address;
+  uint32_t first;
+  OK(rj_vm_create_from_string(JSON({"vm": {"arch": "cdna3"}}), RJ_VM_MODE_DEFAULT, &vm));
+  OK(wavesmith_vm_load(vm, "kernels.hsaco"));
+  OK(wavesmith_vm_allocate(vm, 512, &address));
+  for (uint32_t i = 0; i < 5000; i++) {
+    OK(wavesmith_vm_write(vm, address, &i, 4));
+    launch_scan(vm, address, 1);
+    OK(rj_vm_run(vm, NULL));
+    OK(wavesmith_vm_read(vm, address, &first, 4));
+    EXPECT(first == 2 * i);
+  }
+  rj_vm_destroy(vm);
+}
+
 static void bare_program(void) {
   FILE *code = fopen("code.bin", "wb"), *json = fopen("machine.json", "w");
   fwrite(STORE_IDS, sizeof STORE_IDS, 1, code);
@@ -99,6 +116,7 @@ static void mistakes(void) {
 int main(void) {
   checkpoint_in_mid_run(JSON({"vm": {"arch": "cdna3"}}), 5);
   checkpoint_in_mid_run(JSON({"vm": {"arch": "cdna3"}, "exec_mode": "clocked"}), 60);
+  many_launches();
   bare_program();
   mistakes();
 }

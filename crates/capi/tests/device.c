@@ -42,6 +42,11 @@ int main(void) {
   OK(rj_vm_topology_path(vm, &topology));
   EXPECT(info.gpu_id == 50148 && info.simd_count == 1216 && !strcmp(info.marketing_name, "AMD Instinct MI300X"));
   EXPECT(!chdir(topology) && !access("nodes/1/properties", R_OK));
+  char render_node[32];
+  const char *drm;
+  sprintf(render_node, "renderD%u", info.drm_render_minor);
+  OK(rj_vm_drm_path(vm, &drm));
+  EXPECT(!chdir(drm) && !access(render_node, R_OK));
 
   struct kfd_ioctl_alloc_memory_of_gpu_args memory = {
       .va_addr = BASE, .size = SIZE, .gpu_id = info.gpu_id,

@@ -121,14 +121,14 @@ pub extern "C" fn rj_vm_topology_path(
     vm: Option<&rj_vm_t>,
     path: Option<&mut MaybeUninit<*const c_char>>,
 ) -> rj_status_t {
-    answer(vm, path, |vm| vm.served()?.topology_path().or_status(ROCJITSU_STATUS_ERROR))
+    answer(vm, path, |vm| Ok(vm.served()?.sysfs_paths()?[0]))
 }
 
-/// Always `ROCJITSU_STATUS_UNSUPPORTED`: ROCm needs no `/sys/class/drm`, and none is made.
+/// In local mode, the folder that stands for `/sys/class/drm`.
 #[unsafe(no_mangle)]
 pub extern "C" fn rj_vm_drm_path(
     vm: Option<&rj_vm_t>,
     path: Option<&mut MaybeUninit<*const c_char>>,
 ) -> rj_status_t {
-    answer(vm, path, |_| fail(ROCJITSU_STATUS_UNSUPPORTED, "/sys/class/drm is not modelled"))
+    answer(vm, path, |vm| Ok(vm.served()?.sysfs_paths()?[1]))
 }

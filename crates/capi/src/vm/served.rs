@@ -19,6 +19,7 @@ use crate::status::*;
 
 /// The process that is opened with the machine. The id 0 means it too.
 const LOCAL: u32 = 1;
+const SYSFS_FOLDERS: [&str; 2] = ["sys/class/kfd/kfd/topology", "sys/class/drm"];
 
 /// One opening of the device, with an address space of its own.
 pub(super) struct Process {
@@ -47,8 +48,8 @@ struct Processes {
 
 pub(super) struct Served {
     pub gpus: Gpus,
-    /// The sysfs files, once somebody has asked for them, and the topology's path among them.
-    topology: Mutex<Option<(TempDir, CString)>>,
+    /// The sysfs files, once somebody has asked for them, and their paths.
+    sysfs: Mutex<Option<(TempDir, [CString; 2])>>,
     options: Options,
     faults: Arc<Faults>,
     processes: Mutex<Processes>,
@@ -63,7 +64,7 @@ impl Served {
         let gpus = Gpus::new(config.device.clone(), config.gpus);
         let served = Self {
             gpus,
-            topology: Mutex::default(),
+            sysfs: Mutex::default(),
             options: Options { threads: config.threads, ..Options::default() },
             faults: Arc::default(),
             processes: Mutex::default(),
@@ -71,15 +72,18 @@ impl Served {
         served.open().map(|_| served)
     }
 
-    pub fn topology_path(&self) -> io::Result<*const c_char> {
-        let mut topology = lock(&self.topology);
-        if let Some((_, path)) = &*topology {
-            return Ok(path.as_ptr());
-        }
-        let folder = TempDir::with_prefix("wavesmith-")?;
-        self.gpus.write_topology(folder.path())?;
-        let path = folder.path().join("sys/class/kfd/kfd/topology").into_os_string();
-        Ok(topology.insert((folder, CString::new(path.into_vec())?)).1.as_ptr())
+    /// The paths that stand for [`SYSFS_FOLDERS`].
+    pub fn sysfs_paths(&self) -> Result<[*const c_char; 2]> {
+        let write = || {
+            let folder = TempDir::with_prefix("wavesmith-")?;
+            self.gpus.write_topology(folder.path())?;
+            let path = |tail| CString::new(folder.path().join(tail).into_os_string().into_vec());
+            let [topology, drm] = SYSFS_FOLDERS.map(path);
+            io::Result::Ok((folder, [topology?, drm?]))
+        };
+        let mut sysfs = lock(&self.sysfs);
+        let files = sysfs.take().map_or_else(write, Ok).or_status(ROCJITSU_STATUS_ERROR)?;
+        Ok(sysfs.insert(files).1.each_ref().map(|path| path.as_ptr()))
     }
 
     pub fn open(&self) -> Result<u32> {

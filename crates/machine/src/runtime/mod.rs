@@ -23,6 +23,7 @@ mod arguments;
 mod module;
 mod stream;
 
+use std::ops::Range;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 use std::{io, mem};
@@ -119,6 +120,8 @@ pub struct Runtime {
     listener: Arc<Listener>,
     next_address: u64,
     allocated: u64,
+    /// Free space for kernel arguments.
+    kernargs: Range<u64>,
     /// The stream and the signal of [`Runtime::run`].
     own: Option<(Stream, u64)>,
 }
@@ -149,7 +152,15 @@ impl Runtime {
     ) -> Result<Self, Error> {
         let listener = Arc::new(Listener::default());
         let machine = machine(listener.clone())?;
-        Ok(Self { machine, device, listener, next_address: FIRST_ADDRESS, allocated: 0, own: None })
+        Ok(Self {
+            machine,
+            device,
+            listener,
+            next_address: FIRST_ADDRESS,
+            allocated: 0,
+            kernargs: 0..0,
+            own: None,
+        })
     }
 
     /// Makes a new runtime go on from a [`Machine::checkpoint`] of another.
@@ -158,6 +169,7 @@ impl Runtime {
         for region in self.space().regions().iter().filter(|region| region.span.end() < END_ADDRESS)
         {
             self.keep_clear_of(region.span.end());
+            self.allocated += region.span.len;
         }
         Ok(())
     }
@@ -189,7 +201,7 @@ impl Runtime {
             return Err(Error::Memory(len, io::Error::other(cause)));
         }
         if len > END_ADDRESS.saturating_sub(address) {
-            return Err(Error::Memory(len, io::ErrorKind::OutOfMemory.into()));
+            return Err(Error::Memory(len, io::Error::other("there are too many allocations")));
         }
         let memory = self.space().allocate(address, len, true);
         memory.map_err(|error| Error::Memory(len, error))?.prefer_huge_pages();

@@ -8,6 +8,10 @@ use super::arguments::{self, ArgumentError, Value};
 use super::{Error, PAGE, Runtime};
 use crate::packet::Launch;
 
+const KERNARG_ALIGNMENT: u64 = 256;
+/// There are addresses for only some 4,000 allocations, so launches share them.
+const KERNARG_POOL_BYTES: u64 = 256 << 10;
+
 /// A loaded code object.
 pub struct Module {
     /// The address at which it lies.
@@ -98,10 +102,16 @@ impl Runtime {
             launch.cluster = arguments::check_sizes(config, metadata)?;
         }
         let queue = self.own_stream()?.0.address;
-        let mut bytes = arguments::lay_out(values, descriptor, metadata, &mut launch, queue)?;
+        let bytes = arguments::lay_out(values, descriptor, metadata, &mut launch, queue)?;
         // Compilers widen their loads of arguments, past the last.
-        bytes.resize((bytes.len() + 64).next_multiple_of(PAGE as usize), 0);
-        launch.kernarg = self.upload(&bytes)?;
+        let len = (bytes.len() as u64 + 64).next_multiple_of(KERNARG_ALIGNMENT);
+        if len > self.kernargs.end - self.kernargs.start {
+            let start = self.allocate(len.max(KERNARG_POOL_BYTES))?;
+            self.kernargs = start..start + len.max(KERNARG_POOL_BYTES);
+        }
+        launch.kernarg = self.kernargs.start;
+        self.kernargs.start += len;
+        self.space().write(launch.kernarg, &bytes)?;
         Ok(launch)
     }
 }
