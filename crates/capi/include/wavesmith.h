@@ -372,7 +372,7 @@ rj_status_t rj_vm_gpu_id(const struct rj_vm_t *vm, uint32_t *gpu_id);
 // In local mode, the folder that stands for `/sys/class/kfd/kfd/topology`.
 rj_status_t rj_vm_topology_path(const struct rj_vm_t *vm, const char **path);
 
-// Always `ROCJITSU_STATUS_UNSUPPORTED`: ROCm needs no `/sys/class/drm`, and none is made.
+// In local mode, the folder that stands for `/sys/class/drm`.
 rj_status_t rj_vm_drm_path(const struct rj_vm_t *vm, const char **path);
 
 // Loads the code for this GPU from a code object, an offload bundle or a program.
