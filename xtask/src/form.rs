@@ -311,6 +311,10 @@ impl<'a> Source<'a> {
                 &[(14, 1), (41, 18)]
             }
             "Vop3p" if self.operation.ends_with("32x16x128_f4") => &[(78, 1), (41, 18)],
+            // LLVM 15 leaves stray `abs` and `neg` bits beside the `op_sel` of these.
+            "Vop3" if ["v_permlane16_b32", "v_permlanex16_b32"].contains(&&*self.operation) => {
+                &[(8, 3), (41, 18), (61, 3)]
+            }
             "Vop3" | "Vop3p" => &[(41, 18)],
             "Vopd" if !self.is(Flag::Vopd3) => &[(9, 8), (41, 8)],
             _ => &[],

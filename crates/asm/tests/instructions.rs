@@ -220,3 +220,11 @@ fn the_builder_picks_the_shortest_form_on_each_target() {
         Err(BuildError::Unsupported(..))
     ));
 }
+
+#[test]
+fn permlane16_ignores_the_stray_modifiers_of_old_compilers() {
+    let target: Target = "gfx1030".parse().unwrap();
+    let bytes = 0x4201_010c_d778_120d_u64.to_le_bytes();
+    let instruction = decode(target, target.default_wave_size(), &bytes).unwrap();
+    assert_eq!(print(&instruction), "v_permlanex16_b32 v13, v12, 0, 0 op_sel:[0,1]");
+}
