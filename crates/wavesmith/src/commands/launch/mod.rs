@@ -15,6 +15,7 @@ use buffers::Buffers;
 use kernarg::Kernarg;
 use wavesmith_machine::runtime::{Config, Error, Runtime};
 use wavesmith_machine::{Options, Stats};
+use wavesmith_object::metadata::KernelMetadata;
 use wavesmith_object::{CodeObject, demangle};
 
 use crate::exec::ExecOptions;
@@ -76,6 +77,18 @@ fn parse_size<T: FromStr<Err: ToString>>(text: &str) -> Result<[T; 3], String> {
     parts.next().map_or(Ok(size), |_| Err("there are at most three dimensions".into()))
 }
 
+/// A hint for an access near null by a kernel that was given null for a runtime's services.
+fn missing_service(address: u64, metadata: &KernelMetadata) -> Option<String> {
+    const SERVICES: [&str; 3] =
+        ["hidden_hostcall_buffer", "hidden_printf_buffer", "hidden_heap_v1"];
+    const NEAR_NULL: u64 = 1 << 20;
+    let wants_one =
+        metadata.arguments.iter().flatten().any(|a| SERVICES.contains(&a.kind.as_str()));
+    let hint =
+        "printf, assert and malloc need a hostcall buffer, which only `wavesmith run` provides";
+    (wants_one && address < NEAR_NULL).then(|| hint.into())
+}
+
 impl Launch {
     pub fn execute(self) -> Result<ExitCode> {
         self.exec.check()?;
@@ -107,8 +120,11 @@ impl Launch {
             .prepare(&module, &code.kernel, &config, &values)
             .with_context(|| format!("cannot launch {}", demangle(&code.kernel).escape_debug()))?;
 
+        let metadata = module.metadata.kernel(&code.kernel);
         for _ in 0..self.repeat.get() {
-            runtime.run(&launch, deadline).map_err(|error| self.explain(error, &buffers))?;
+            runtime
+                .run(&launch, deadline)
+                .map_err(|error| self.explain(error, &buffers, metadata))?;
         }
         buffers.save(&runtime)?;
         let engine = runtime.machine().engine().to_string();
@@ -116,12 +132,19 @@ impl Launch {
         Ok(ExitCode::SUCCESS)
     }
 
-    fn explain(&self, error: Error, buffers: &Buffers) -> anyhow::Error {
+    fn explain(
+        &self,
+        error: Error,
+        buffers: &Buffers,
+        metadata: Option<&KernelMetadata>,
+    ) -> anyhow::Error {
+        let hint =
+            |address| buffers.locate(address).or_else(|| missing_service(address, metadata?));
         match (&error, self.exec.timeout) {
             (Error::Timeout(waves), Some(timeout)) => {
                 anyhow!("timed out after {} s\n{waves}", timeout.as_secs_f64())
             }
-            (Error::Fault(fault), _) => match fault.address().and_then(|at| buffers.locate(at)) {
+            (Error::Fault(fault), _) => match fault.address().and_then(hint) {
                 Some(place) => anyhow!("{fault}\n  {place}"),
                 None => error.into(),
             },

@@ -33,6 +33,7 @@ fn wild_pointers_and_stores_to_constants() {
     let source = "
         constant uint table[] = {1, 2, 3};
         kernel void wild(global uint *p) { p[0] = p[LOCAL(x) + 1]; }
+        kernel void hostcall(void) { ((global uint *constant *)__builtin_amdgcn_implicitarg_ptr())[10][6] = 1; }
         kernel void overwrite(ulong offset) { *(global uint *)((ulong)table + offset) = 0; }";
     let folder = Folder::with_kernel("gfx942", source);
     for engine in engines() {
@@ -42,6 +43,7 @@ fn wild_pointers_and_stores_to_constants() {
             .exits_with(1)
             .reports(&["address 0x4 is not mapped", "global_load_dword"]);
         launch("wild u64:0xdeadbeef0000").exits_with(1).reports(&["address 0xdeadbeef0004"]);
+        launch("hostcall").exits_with(1).reports(&["address 0x18", "need a hostcall buffer"]);
         launch("overwrite u64:4").exits_with(1).reports(&["is read-only"]);
     }
 }
