@@ -89,10 +89,9 @@ impl Scalars {
         let leaves = step.is(Class::CALL)
             || step.is(Class::BRANCH)
                 && !matches!(block().destination, Some(Destination::Inside(_)));
-        // A scalar read of a VALU's result waits for all results of its kind.
+        // A scalar read of VCC, or of any SGPR, waits for all results of that kind.
         for kind in [VCC, !VCC] {
-            let awaited = if self.masks_only { self.written_by_valu } else { self.read_by_valu };
-            if step.is(Class::SALU) && !leaves && reads & awaited & kind != 0 {
+            if step.is(Class::SALU) && !leaves && reads & kind != 0 {
                 self.written_by_valu &= !kind;
             }
         }

@@ -14,6 +14,8 @@ pub(super) enum Claim {
     Result(Span),
     /// Write registers, after all earlier such results of its queue.
     OrderedResult(Span),
+    /// Likewise, but only their high halves.
+    HighResult(Span),
     /// Read registers, perhaps again.
     Source(Span),
     WriteLds(Tokens),
@@ -123,9 +125,10 @@ impl Flight {
 
     pub fn claim(&mut self, claim: Claim, origin: Option<u32>, ticket: Ticket, finish: Ticket) {
         let signature = match claim {
-            Claim::Result(span) | Claim::OrderedResult(span) | Claim::Source(span) => {
-                span.signature()
-            }
+            Claim::Result(span)
+            | Claim::OrderedResult(span)
+            | Claim::HighResult(span)
+            | Claim::Source(span) => span.signature(),
             _ => 0,
         };
         let entry = Entry { claim, signature, origin, ticket, finish, facts: self.facts };

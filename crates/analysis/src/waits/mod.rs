@@ -16,7 +16,7 @@ use flight::{Claim, Entry, Flight, Ticket};
 use queue::Queue;
 use wavesmith_isa::{Generation, Role};
 
-use crate::class::any_of;
+use crate::class::{any_of, fits};
 use crate::platform::Family;
 use crate::routine::Tracker;
 use crate::{Class, Destination, Finding, Problem, Routine, Span, Step, Use};
@@ -85,6 +85,9 @@ pub fn missing(routine: &Routine, mut scope: Scope) -> Vec<Finding> {
     routine.track(entry, idle)
 }
 
+/// The stores that send no more than the low half of a register.
+const NARROW_STORES: &str = "ds_write_b16 ds_write_b8 *_store_short *_store_byte";
+
 /// Instructions that wait for all address translations by themselves.
 const ENDS_REPLAY: Class = any_of!(BRANCH | CALL | BARRIER | MESSAGE | SET_BANKS | SETREG | GETREG);
 
@@ -132,7 +135,7 @@ impl State<'_> {
         }
         match entry.claim {
             Claim::Result(span) => step.uses.iter().any(|it| it.span.overlaps(span)),
-            Claim::OrderedResult(span) => {
+            Claim::OrderedResult(span) | Claim::HighResult(span) => {
                 // A load of half a register merges it in order too. Atomics send their old value.
                 let follows = |it: &Use| {
                     it.role == Some(Role::Vdst)
@@ -140,7 +143,14 @@ impl State<'_> {
                         && Queue::of(step, self.routine.platform.target)[0] == Some(queue)
                         && !(it.reads && step.is(Class::ATOMIC))
                 };
-                step.uses.iter().any(|it| it.span.overlaps(span) && !follows(it))
+                let is_other_half = |it: &Use| {
+                    entry.claim == Claim::HighResult(span)
+                        && it.role == Some(Role::Data0)
+                        && fits(NARROW_STORES, step.name())
+                };
+                step.uses
+                    .iter()
+                    .any(|it| it.span.overlaps(span) && !follows(it) && !is_other_half(it))
             }
             // Translations stay in order, so a load cannot spoil the address of an earlier one.
             Claim::Source(_) if counter == Counter::X && step.is(Class::VMEM) => {
@@ -197,7 +207,10 @@ impl State<'_> {
                     || is_barrier && !Family::CDNA2.through(Family::CDNA4).contains(self.family)
             }
             Claim::MaintainCache => is_barrier || step.is(Class::LOAD | Class::STORE),
-            Claim::Result(_) | Claim::OrderedResult(_) | Claim::Source(_) => false,
+            Claim::Result(_)
+            | Claim::OrderedResult(_)
+            | Claim::HighResult(_)
+            | Claim::Source(_) => false,
         }
     }
 
@@ -303,8 +316,15 @@ impl State<'_> {
         let queues = Queue::of(step, self.routine.platform.target);
         for (queue, slot) in queues.into_iter().flatten().zip(&mut tickets) {
             let ticket = *slot.insert(self.flight.enter(queue));
-            let claim =
-                if self.has_ordered_result(step) { Claim::OrderedResult } else { Claim::Result };
+            let claim = match self.has_ordered_result(step) {
+                true if !self.scope.contains(Scope::PRECAUTIONS)
+                    && step.name().ends_with("_d16_hi") =>
+                {
+                    Claim::HighResult
+                }
+                true => Claim::OrderedResult,
+                false => Claim::Result,
+            };
             for it in step.uses.iter().filter(|_| self.scope.contains(Scope::RESULTS)) {
                 if it.writes {
                     self.flight.claim(claim(it.span), origin, ticket, ticket);

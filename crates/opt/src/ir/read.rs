@@ -54,7 +54,9 @@ pub(crate) fn read(
         } else if !std::mem::replace(&mut is_open, true) {
             functions.push(Function::new("", platform, FunctionKind::Fragment));
         }
-        let item = if let Some(label) = line.strip_suffix(':').filter(|it| !it.contains([' ', '"']))
+        let header = line.strip_suffix("{ label }").map_or(line, str::trim_end);
+        let item = if let Some(label) =
+            header.strip_suffix(':').filter(|it| !it.contains([' ', '"']))
         {
             Item::Label(label.trim_start_matches('^').into())
         } else if line.starts_with("\"st.asm_directive\"") {

@@ -72,7 +72,7 @@ pub(crate) fn lower(function: &mut Function, settings: &Settings) -> Result<()> 
     for (index, node) in function.nodes.iter().enumerate() {
         // Code that we do not see expects the first bank everywhere.
         let leaves = |op: &Op| {
-            op.step.is(Class::CALL | Class::OPAQUE)
+            op.step.is(Class::CALL | Class::OPAQUE | Class::END)
                 || op.step.is(Class::BRANCH)
                     && !op.destination.as_deref().is_some_and(|it| inside.contains(it))
         };
@@ -82,7 +82,8 @@ pub(crate) fn lower(function: &mut Function, settings: &Settings) -> Result<()> 
             Some(op) => op.banks(),
             None => (0, 0),
         };
-        if mask != 0 && state.is_none_or(|state| state & mask != bits) {
+        if mask != 0 && node.hold != Hold::Outside && state.is_none_or(|state| state & mask != bits)
+        {
             let old = state.unwrap_or(0);
             let new = bits | if state.is_some() && bits != 0 { old & !mask } else { 0 };
             let previous = if settings.short_bank_switches { 0 } else { old };

@@ -60,9 +60,18 @@ pub(super) fn replay(function: &mut Function, context: &mut Context) -> Result<(
     Ok(())
 }
 
-pub(super) fn expert(function: &mut Function, _: &mut Context) -> Result<()> {
+pub(super) fn expert(function: &mut Function, context: &mut Context) -> Result<()> {
     require(function, "s_wait_loadcnt")?;
     insert(function, Scope::EXPERT | Scope::PRECAUTIONS)?;
+    // The mode would outlast the region, and the code beyond has no waits for it.
+    if function
+        .nodes
+        .iter()
+        .any(|node| node.hold == Hold::Outside && node.is(Class::VALU | Class::LDS | Class::VMEM))
+    {
+        context.say("Warning: InsertWaitAluPass: there is code outside the region, so the scheduling mode is left as it is");
+        return Ok(());
+    }
     let is_start = |node: &Node| {
         matches!(node.as_label(), Some("label_ASM_Start" | "label_Preload_Offset_Start"))
     };

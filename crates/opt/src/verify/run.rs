@@ -20,7 +20,7 @@ const MAX_WINDOWS: usize = 96;
 const BUFFERS: u64 = 0x7000 << 32;
 const BUFFER_STRIDE: u64 = 1 << 36;
 /// How long the original may run. The result gets ten times as long.
-const PATIENCE: Duration = Duration::from_secs(1);
+const PATIENCE: Duration = Duration::from_secs(5);
 
 /// A kernel in a code object.
 pub(super) struct Subject<'a> {

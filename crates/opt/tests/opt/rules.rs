@@ -190,6 +190,17 @@ fn code_without_waits_is_ordered_at_barriers() {
 }
 
 #[test]
+fn the_halves_of_a_register_arrive_apart() {
+    let rules = |store| {
+        let loads =
+            "ds_read_u16_d16 v1, v0 ; ds_read_u16_d16_hi v1, v0 offset:8 ; s_waitcnt lgkmcnt(1)";
+        broken_rules(&module("gfx1100", &format!("{loads} ; {store} v0, v1")))
+    };
+    assert!(rules("ds_write_b16").is_empty());
+    assert_eq!(rules("ds_write_b32"), ["missing-wait"]);
+}
+
+#[test]
 fn descriptors_must_cover_the_registers() {
     let kernel = |register| {
         let descriptor =
