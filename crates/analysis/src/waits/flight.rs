@@ -16,6 +16,8 @@ pub(super) enum Claim {
     OrderedResult(Span),
     /// Likewise, but only their high halves.
     HighResult(Span),
+    /// Likewise, but only their low halves.
+    LowResult(Span),
     /// Read registers, perhaps again.
     Source(Span),
     WriteLds(Tokens),
@@ -128,6 +130,7 @@ impl Flight {
             Claim::Result(span)
             | Claim::OrderedResult(span)
             | Claim::HighResult(span)
+            | Claim::LowResult(span)
             | Claim::Source(span) => span.signature(),
             _ => 0,
         };

@@ -14,7 +14,7 @@ pub use counter::{ALU_COUNTERS, Counter, MEMORY_COUNTERS, Wait};
 use facts::Conditions;
 use flight::{Claim, Entry, Flight, Ticket};
 use queue::Queue;
-use wavesmith_isa::{Generation, Role};
+use wavesmith_isa::{Feature, Generation, Role};
 
 use crate::class::{any_of, fits};
 use crate::platform::Family;
@@ -135,7 +135,7 @@ impl State<'_> {
         }
         match entry.claim {
             Claim::Result(span) => step.uses.iter().any(|it| it.span.overlaps(span)),
-            Claim::OrderedResult(span) | Claim::HighResult(span) => {
+            Claim::OrderedResult(span) | Claim::HighResult(span) | Claim::LowResult(span) => {
                 // A load of half a register merges it in order too. Atomics send their old value.
                 let follows = |it: &Use| {
                     it.role == Some(Role::Vdst)
@@ -144,9 +144,14 @@ impl State<'_> {
                         && !(it.reads && step.is(Class::ATOMIC))
                 };
                 let is_other_half = |it: &Use| {
-                    entry.claim == Claim::HighResult(span)
-                        && it.role == Some(Role::Data0)
-                        && fits(NARROW_STORES, step.name())
+                    it.role == Some(Role::Data0)
+                        && match entry.claim {
+                            Claim::HighResult(_) => fits(NARROW_STORES, step.name()),
+                            Claim::LowResult(_) => {
+                                step.is(Class::STORE) && step.name().ends_with("_d16_hi")
+                            }
+                            _ => false,
+                        }
                 };
                 step.uses
                     .iter()
@@ -210,6 +215,7 @@ impl State<'_> {
             Claim::Result(_)
             | Claim::OrderedResult(_)
             | Claim::HighResult(_)
+            | Claim::LowResult(_)
             | Claim::Source(_) => false,
         }
     }
@@ -312,16 +318,16 @@ impl State<'_> {
 
     fn issue_to_memory(&mut self, at: usize, step: &Step) {
         let origin = Some(at as u32);
+        // With ECC, a load of one half clears the other.
+        let keeps_half = !self.scope.contains(Scope::PRECAUTIONS)
+            && !self.routine.platform.target.has(Feature::SramEcc);
         let mut tickets = [None; 2];
         let queues = Queue::of(step, self.routine.platform.target);
         for (queue, slot) in queues.into_iter().flatten().zip(&mut tickets) {
             let ticket = *slot.insert(self.flight.enter(queue));
             let claim = match self.has_ordered_result(step) {
-                true if !self.scope.contains(Scope::PRECAUTIONS)
-                    && step.name().ends_with("_d16_hi") =>
-                {
-                    Claim::HighResult
-                }
+                true if keeps_half && step.name().ends_with("_d16") => Claim::LowResult,
+                true if keeps_half && step.name().ends_with("_d16_hi") => Claim::HighResult,
                 true => Claim::OrderedResult,
                 false => Claim::Result,
             };

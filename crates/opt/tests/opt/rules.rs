@@ -198,6 +198,11 @@ fn the_halves_of_a_register_arrive_apart() {
     };
     assert!(rules("ds_write_b16").is_empty());
     assert_eq!(rules("ds_write_b32"), ["missing-wait"]);
+    let high = |target| {
+        broken_rules(&module(target, "ds_read_u16_d16 v1, v0 ; ds_write_b16_d16_hi v0, v1"))
+    };
+    assert!(high("gfx1100").is_empty());
+    assert_eq!(high("gfx942"), ["missing-wait"]);
 }
 
 #[test]
