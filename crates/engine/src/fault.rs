@@ -40,6 +40,12 @@ pub enum FaultKind {
         /// The bytes that each lane has.
         size: usize,
     },
+    /// A barrier can never complete.
+    #[error("{}", Cause::Deadlock)]
+    Deadlock {
+        /// Each wave that waits, and the address of its instruction.
+        waits: Vec<(usize, u64)>,
+    },
     /// The instruction itself.
     #[error("{0}")]
     Instruction(#[from] Cause),

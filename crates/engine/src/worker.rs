@@ -4,16 +4,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use wavesmith_memory::View;
-use wavesmith_semantics::Reg;
 use wavesmith_semantics::ir::Stop;
 use wavesmith_semantics::region::{Entry, Precision};
+use wavesmith_semantics::{Cause, Reg, set_bits};
 
 use crate::effects::Memory;
 use crate::interpreter::Interpreter;
 use crate::jit::{Isa, Runtime, Session};
 use crate::recent::{Key, Recent};
 use crate::workgroup::Turns;
-use crate::{Engine, Fault, Shape, Wave, Workgroup};
+use crate::{Engine, Fault, FaultKind, Shape, Wave, Workgroup};
 
 /// How many instructions a wave runs before it lets others run: about a millisecond of compiled
 /// code.
@@ -132,6 +132,18 @@ impl Waves<'_> {
         let wave = Wave { lanes: self.lanes, words: self.words(index) };
         Key { pc: wave.pc(), mode: wave.mode(), full_exec: wave.has_full_exec() }
     }
+
+    /// The fault of the waves that are `stuck`, each at an address, and of those that wait for them.
+    #[cold]
+    fn deadlock(&mut self, mut stuck: Vec<(usize, u64)>) -> Box<Fault> {
+        const WAIT_BYTES: u64 = 4;
+        let (wave, pc) = stuck[0];
+        stuck.extend(
+            set_bits(self.turns.at_barrier).map(|index| (index, self.key(index).pc - WAIT_BYTES)),
+        );
+        stuck.sort_unstable();
+        Box::new(Fault { wave, pc, lane: None, kind: FaultKind::Deadlock { waits: stuck } })
+    }
 }
 
 impl Scheduler {
@@ -144,7 +156,7 @@ impl Scheduler {
         epoch: u64,
     ) -> Result<Outcome, Box<Fault>> {
         let is_stepping = shape.precision == Precision::Step;
-        let mut spent = 0;
+        let (mut spent, mut stuck) = (0, Vec::new());
         loop {
             let mut to_run = waves.turns.ready;
             while to_run != 0 {
@@ -154,7 +166,14 @@ impl Scheduler {
                 );
                 let stop = loop {
                     let (last, stop) =
-                        self.run_region(session, waves, index, (shape, epoch), &mut budget)?;
+                        match self.run_region(session, waves, index, (shape, epoch), &mut budget) {
+                            // The others run on, to show where they wait.
+                            Err(fault) if fault.kind == Cause::Deadlock.into() => {
+                                stuck.push((fault.wave, fault.pc));
+                                (fault.wave, Stop::End)
+                            }
+                            other => other?,
+                        };
                     index = last;
                     waves.turns.note(index, stop);
                     if stop != Stop::Jump || budget.left < 0 || is_stepping {
@@ -168,6 +187,9 @@ impl Scheduler {
                 if stop == Stop::Interrupt {
                     return Ok(Outcome::Interrupt(waves.words(index)[Reg::M0.index()]));
                 }
+            }
+            if !stuck.is_empty() {
+                return Err(waves.deadlock(stuck));
             }
             let turns = &mut *waves.turns;
             if turns.ready != 0 {

@@ -1,8 +1,8 @@
 //! The state of one resident workgroup.
 
-use wavesmith_semantics::Context;
 use wavesmith_semantics::ir::Stop;
 use wavesmith_semantics::region::Precision;
+use wavesmith_semantics::{Context, Reg};
 
 use crate::wave::{self, Wave};
 
@@ -149,6 +149,7 @@ impl Workgroup {
     pub fn start(&mut self, waves: usize) {
         assert!((1..=self.shape.waves).contains(&waves));
         self.turns = Turns { ready: u64::MAX >> (64 - waves), ..Turns::default() };
+        self.registers[Reg::ALONE.index()] = (waves == 1).into();
     }
 
     /// Whether the last run has ended and left every register as it was at the start, apart from

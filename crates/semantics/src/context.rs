@@ -64,6 +64,9 @@ pub enum Cause {
     /// The instruction would go wrong on [`Stepping::A0`].
     #[error("gfx1250 A0 {0}; patch the code with `wavesmith rewrite` or --rewrite")]
     Erratum(&'static str),
+    /// A wait at a split barrier, which cannot complete because it lacks this wave's own signal.
+    #[error("deadlock: a wave waits at a barrier that it has not signalled")]
+    Deadlock,
     /// `s_trap`, with its number.
     #[error("the kernel raised trap {0}")]
     Trap(u16),

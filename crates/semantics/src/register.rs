@@ -27,6 +27,11 @@ impl Reg {
     /// The low half of XNACK_MASK.
     pub const XNACK_MASK: Reg = Reg(132);
 
+    /// All ones from a wave's signal of its workgroup's barrier to its wait there, else zero.
+    pub const SIGNALLED: Reg = Reg(134);
+    /// Not zero in a workgroup's only wave, for which barriers do nothing.
+    pub const ALONE: Reg = Reg(135);
+
     /// The first of seven registers that say how far a tensor transfer has come.
     pub const TRANSFER: Reg = Reg(136);
 

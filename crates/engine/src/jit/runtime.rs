@@ -156,10 +156,10 @@ impl Session<'_, '_> {
             budget.penalties += std::mem::take(&mut (*frame).penalties);
             (result, (*frame).batch)
         };
+        waves.turns.arrive((1 << last) - (1 << index), at_barrier);
         let stop = entry::STOPS.get(result as usize).copied().ok_or_else(|| call.take_fault())?;
         self.runtime.since_surprise += (before - budget.left + spent) as u64;
         budget.of_earlier_waves += spent;
-        waves.turns.arrive((1 << last) - (1 << index), at_barrier);
         Ok((last, stop))
     }
 }

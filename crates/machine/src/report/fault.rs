@@ -48,6 +48,8 @@ pub struct WaveFault {
     pub lane: Option<usize>,
     /// What went wrong.
     pub cause: wavesmith_engine::FaultKind,
+    /// In a deadlock, where each wave of the workgroup waits.
+    pub waits: Vec<(usize, CodeLocation)>,
 }
 
 impl WaveFault {
@@ -59,7 +61,12 @@ impl WaveFault {
         space: &AddressSpace,
     ) -> Box<Self> {
         let namer = Namer::new(dispatch, space);
+        let waits = match &fault.kind {
+            wavesmith_engine::FaultKind::Deadlock { waits } => &waits[..],
+            _ => &[],
+        };
         Box::new(Self {
+            waits: waits.iter().map(|&(wave, pc)| (wave, namer.locate(pc))).collect(),
             kernel: namer.kernel(),
             location: namer.locate(fault.pc),
             workgroup: dispatch.grid.id(place),
@@ -91,7 +98,10 @@ impl fmt::Display for WaveFault {
         writeln!(f, "  in kernel {}", printable(&self.kernel))?;
         writeln!(f, "  at {}", self.location)?;
         write!(f, "  in workgroup ({x}, {y}, {z}), wave {}", self.wave)?;
-        self.lane.iter().try_for_each(|lane| write!(f, ", lane {lane}"))
+        self.lane.iter().try_for_each(|lane| write!(f, ", lane {lane}"))?;
+        self.waits
+            .iter()
+            .try_for_each(|(wave, place)| write!(f, "\n  wave {wave} waits at {place}"))
     }
 }
 

@@ -145,3 +145,25 @@ fn bad_files_and_arguments() {
         refused(&format!("k.hsaco scale {arguments}"), status, &[text]);
     }
 }
+
+#[test]
+fn a_deadlock_shows_where_each_wave_waits() {
+    let source = r#"
+        kernel void forgetful(void) {
+            __asm volatile("s_barrier_signal -1\ns_barrier_wait -1");
+            if (__builtin_amdgcn_readfirstlane(LOCAL(x)) != 32) __asm volatile("s_barrier_signal -1");
+            __asm volatile("s_barrier_wait -1");
+        }
+        kernel void lonely(void) { __asm volatile("s_barrier_wait -1"); }"#;
+    let folder = Folder::with_kernel("gfx1201", source);
+    for engine in engines() {
+        let launch = |kernel, block: u32| {
+            folder.launch(&format!("k.hsaco {kernel} --grid 2 --block {block} --engine {engine}"))
+        };
+        launch("forgetful", 32).succeeds();
+        launch("lonely", 32).succeeds();
+        let waits = [0, 1, 2].map(|wave| format!("wave {wave} waits at forgetful+0x"));
+        let outcome = launch("forgetful", 96).exits_with(1);
+        outcome.reports(&["deadlock", "), wave 1\n", &waits[0], &waits[1], &waits[2]]);
+    }
+}
