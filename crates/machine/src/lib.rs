@@ -13,6 +13,7 @@ mod dispatch;
 mod host;
 mod machine;
 mod pm4;
+mod poll;
 mod queue;
 mod report;
 pub mod runtime;

@@ -232,17 +232,8 @@ fn unmet_wait(opcode: u32, body: &[u32], view: &mut View) -> Result<Option<u64>,
         _ => return unmodelled("waiting on a register"),
     };
     let order = (seen & mask).cmp(&reference);
-    let conditions = [
-        true,
-        order.is_lt(),
-        order.is_le(),
-        order.is_eq(),
-        order.is_ne(),
-        order.is_ge(),
-        order.is_gt(),
-    ];
-    let holds =
-        conditions.get(control as usize & 7).map_or_else(|| unmodelled("wait function 7"), Ok)?;
+    let holds = crate::poll::is_satisfied(control & 7, order)
+        .map_or_else(|| unmodelled("wait function 7"), Ok)?;
     Ok((!holds).then_some(address))
 }
 

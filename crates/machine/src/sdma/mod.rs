@@ -92,16 +92,9 @@ fn execute(
             let order = (view.load_u32(address)? & mask).cmp(&reference);
             // What was mapped before that word was written must be seen.
             view.refresh();
-            let outcomes = [
-                true,
-                order.is_lt(),
-                order.is_le(),
-                order.is_eq(),
-                order.is_ne(),
-                order.is_ge(),
-                order.is_gt(),
-            ];
-            return Ok(outcomes[comparison as usize]);
+            return Ok(
+                crate::poll::is_satisfied(comparison, order).expect("parsing has checked it")
+            );
         }
         Packet::Add { to, amount } => {
             view.fetch_add_u64(to, amount)?;
