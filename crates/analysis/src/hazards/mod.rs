@@ -101,7 +101,9 @@ impl Rules {
 
 /// The hazards that `routine` leaves open, each with the least that closes it.
 pub fn missing(routine: &Routine, caution: Caution) -> Vec<Finding> {
-    let rules = Rules::new(routine.platform, caution);
+    let mut rules = Rules::new(routine.platform, caution);
+    // Windows that no instruction here could run into would only be carried along.
+    rules.rules.retain(|rule| routine.steps.iter().any(|step| step.is(rule.second.0)));
     let state = |is_callee| State {
         routine,
         rules: &rules,
