@@ -303,3 +303,9 @@ fn statements_know_their_text() {
     ];
     assert_eq!(seen.collect::<Vec<_>>(), expected);
 }
+
+#[test]
+fn a_late_negative_value_is_not_cut_to_half_an_operand() {
+    refuses("gfx942", "s_and_b64 exec, exec, x\n.set x, -1", "x\n", "lose the sign");
+    object("s_and_b32 s0, s0, x\n.set x, -1", "gfx942");
+}

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
-use wavesmith_asm::Options;
+use wavesmith_asm::{Assembled, Options};
 use wavesmith_isa::Target;
 use wavesmith_object::{
     Entry, Error, MAX_OBJECT_BYTES, code_objects, demangle, map_file, targets_in,
@@ -52,7 +52,7 @@ impl Contents {
             return Ok(contents);
         }
         let options = Options { target: gpu, path: path.into(), ..Options::default() };
-        Ok(Self(Box::new(assemble(&contents, &options)?)))
+        Ok(Self(Box::new(assemble(&contents, &options)?.object)))
     }
 
     /// The code objects that run on `gpu`, or else all that we can read. There is at least one.
@@ -77,7 +77,7 @@ impl Contents {
 }
 
 /// Assembles `source`. Its messages go to standard error, as a compiler's do.
-pub fn assemble(source: &[u8], options: &Options) -> Result<Vec<u8>> {
+pub fn assemble(source: &[u8], options: &Options) -> Result<Assembled> {
     let text = str::from_utf8(source).map_or_else(|_| String::from_utf8_lossy(source), Into::into);
     let outcome = wavesmith_asm::assemble(&text, options);
     let messages =
@@ -91,7 +91,7 @@ pub fn assemble(source: &[u8], options: &Options) -> Result<Vec<u8>> {
             if errors == 1 { "" } else { "s" }
         )
     };
-    outcome.map(|assembled| assembled.object).map_err(|_| summary())
+    outcome.map_err(|_| summary())
 }
 
 /// Whether `name` is a kernel's `symbol`, or how the source spells that, with or without its parameters.

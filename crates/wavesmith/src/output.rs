@@ -73,6 +73,13 @@ impl OutputFile {
         &self.path
     }
 
+    /// Fails if committing would replace a file that the output is made from.
+    pub fn spare(&self, input: &Path) -> Result<()> {
+        let is_input = self.target.is_some() && self.target == input.canonicalize().ok();
+        anyhow::ensure!(!is_input, "the output would replace the source, {}", input.display());
+        Ok(())
+    }
+
     /// Whether committing both would lose one.
     pub fn replaces_same(&self, other: &Self) -> bool {
         self.target.is_some() && self.target == other.target

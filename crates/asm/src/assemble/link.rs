@@ -228,7 +228,7 @@ impl Assembler<'_> {
     fn apply(&mut self, fixup: &Fixup, layout: &mut Layout) -> Result<(), String> {
         let (offset, bytes) = match fixup.patch {
             Patch::Instruction(Hole::Branch | Hole::Immediate) => (0, 2),
-            Patch::Instruction(Hole::Literal { offset, bytes }) => (offset, bytes),
+            Patch::Instruction(Hole::Literal { offset, bytes, .. }) => (offset, bytes),
             Patch::Data(bytes) => (0, bytes),
         };
         let address = Address { offset: fixup.address.offset + i64::from(offset), ..fixup.address };
@@ -302,6 +302,14 @@ impl Assembler<'_> {
                     addend: 0,
                 });
                 0
+            }
+            (Patch::Instruction(Hole::Literal { is_widened: true, .. }), None, None)
+                if resolved.value < 0 =>
+            {
+                return Err(format!(
+                    "a literal would lose the sign of {} in a 64-bit operand; define it before this line",
+                    resolved.value
+                ));
             }
             (_, None, None) if data::fits(resolved.value, bytes) => resolved.value,
             (_, None, None) => {

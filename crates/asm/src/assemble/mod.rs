@@ -60,6 +60,8 @@ pub struct Assembled {
     pub object: Vec<u8>,
     /// What was odd but no obstacle.
     pub warnings: Vec<Diagnostic>,
+    /// The files that the source included.
+    pub included: Vec<PathBuf>,
 }
 
 /// Assembles `source` into a code object that needs no linker.
@@ -67,9 +69,10 @@ pub fn assemble(source: &str, options: &Options) -> Result<Assembled, Diagnostic
     let mut assembler = Assembler::new(source, options, None);
     assembler.run_source(source);
     let object = assembler.link();
+    let included = assembler.files[1..].iter().map(|file| file.path.clone()).collect();
     match (object, assembler.finish()) {
         (Some(object), warnings) if !warnings.iter().any(|found| found.is_error) => {
-            Ok(Assembled { object, warnings })
+            Ok(Assembled { object, warnings, included })
         }
         (_, diagnostics) => Err(Diagnostics(diagnostics)),
     }

@@ -53,6 +53,9 @@ pub fn disassemble(
     sink: &mut dyn io::Write,
 ) -> Result<Summary> {
     let mut outline = Outline::new(object)?;
+    // Jumps between sections have no labels, so such code holds together only as a whole.
+    let must_be_whole = listing.kernels.is_some() && outline.has_scattered_code();
+    let listing = &Listing { kernels: listing.kernels.filter(|_| !must_be_whole), ..*listing };
     let is_wanted = |name: &str| listing.kernels.is_none_or(|names| names.contains(&name));
     if listing.kernels.is_some() {
         let wanted = outline.kernels.iter().filter(|(_, (kernel, _))| is_wanted(&kernel.name));
@@ -95,6 +98,11 @@ pub fn disassemble(
         padding: 0,
         summary: Summary::default(),
     };
+    if must_be_whole {
+        writer
+            .out
+            .put("; Its kernels may jump between sections, so this is the whole code object.\n");
+    }
     writeln!(writer.out, "\t.amdgcn_target \"amdgcn-amd-amdhsa--{}\"", object.target_id());
     writeln!(writer.out, "\t.amdhsa_code_object_version {}", object.version().max(4));
     writer.pieces(object)?;
@@ -150,7 +158,8 @@ impl Writer<'_, '_> {
         let is_whole = self.listing.kernels.is_none();
         let keeps_addresses = is_whole
             && object.is_linked()
-            && outline.references.by_place.values().any(|reference| reference.is_distance);
+            && (outline.has_scattered_code()
+                || outline.references.by_place.values().any(|reference| reference.is_distance));
         let shown: Vec<_> = outline.pieces.iter().filter(|piece| piece.is_shown).collect();
         // Code comes first, as that is what readers came for.
         let mut groups: Vec<_> = shown.chunk_by(|a, b| a.section == b.section).collect();

@@ -139,6 +139,13 @@ impl<'a> Outline<'a> {
         }
     }
 
+    /// Whether linked code lies in several sections, as after a rewrite that needed a pool.
+    pub fn has_scattered_code(&self) -> bool {
+        // Only linking gives sections addresses.
+        self.sections.iter().filter(|section| section.executable && section.address != 0).count()
+            > 1
+    }
+
     pub fn start(&self, piece: &Piece) -> Place {
         Place { section: self.sections[piece.section].index, offset: piece.range.start }
     }

@@ -346,6 +346,7 @@ fn set_operand(
             let hole = Hole::Literal {
                 offset: instruction.template().size() as u8,
                 bytes: if is_long { 8 } else { 4 },
+                is_widened: instruction.dwords_in(slot) == 2 && !is_long,
             };
             *deferred = Some(Deferred { expr, specifier, hole, at: argument.at });
             (if is_long { Value::Literal64(0) } else { Value::Literal(0) }, argument.modifiers)

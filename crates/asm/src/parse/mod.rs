@@ -27,6 +27,8 @@ pub enum Hole {
     Literal {
         offset: u8,
         bytes: u8,
+        /// Whether its 32 bits stand for a 64-bit operand.
+        is_widened: bool,
     },
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
-use wavesmith_asm::Options;
+use wavesmith_asm::{Assembled, Options};
 use wavesmith_isa::WaveSize;
 use wavesmith_machine::Device;
 
@@ -77,15 +77,12 @@ fn parse_symbol(text: &str) -> Result<(String, i64)> {
 
 impl Asm {
     pub fn execute(self) -> Result<ExitCode> {
-        if self.output.canonicalize().is_ok_and(|output| {
-            self.file.canonicalize().is_ok_and(|file| file == output && file.is_file())
-        }) {
-            bail!("the output would replace the source, {}", self.file.display());
-        }
         let mut output = OutputFile::create(&self.output)?;
+        output.spare(&self.file)?;
         let source = Contents::read(&self.file)?;
         let options = self.source.for_file(&self.file);
-        let object = input::assemble(&source, &options)?;
+        let Assembled { object, included, .. } = input::assemble(&source, &options)?;
+        included.iter().try_for_each(|path| output.spare(path))?;
         output
             .write_all(&object)
             .with_context(|| format!("cannot write {}", self.output.display()))?;

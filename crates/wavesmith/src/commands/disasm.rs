@@ -49,6 +49,7 @@ impl Disasm {
         match &self.output {
             Some(path) => {
                 let mut output = OutputFile::create(path)?;
+                output.spare(&self.file)?;
                 list(&mut output)?;
                 output.commit()?;
             }

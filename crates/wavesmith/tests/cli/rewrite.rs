@@ -203,3 +203,24 @@ fn hotswap_rewrite_speaks_as_upstream() {
         .exits_with(1)
         .reports(&["unknown argument: --output"]);
 }
+
+#[test]
+fn rewritten_code_survives_a_listing_and_no_listing_replaces_its_input() {
+    let folder = Folder::new();
+    // With no padding to borrow, the patch goes to a pool in a section of its own.
+    folder
+        .run("wavesmith disasm in.co | grep -v '[.]fill' >k.s; wavesmith asm k.s -o tight.co")
+        .succeeds();
+    folder.run("wavesmith rewrite tight.co -o out.co").succeeds();
+    for only in ["", "--kernel k"] {
+        let line = format!("wavesmith disasm out.co {only} -o out.s; grep -c '\"ax\"' out.s");
+        folder.run(&line).succeeds().prints(&["2"]);
+        folder.run("wavesmith asm out.s -o again.co").succeeds();
+        folder.works_on_a0("again.co k");
+    }
+    let (object, source) = (folder.read("out.co"), folder.read("k.s"));
+    for line in ["disasm out.co -o out.co", "asm <(echo '.include \"k.s\"') -o k.s"] {
+        folder.run(&format!("wavesmith {line}")).exits_with(1).reports(&["would replace"]);
+    }
+    assert!(folder.read("out.co") == object && folder.read("k.s") == source);
+}
