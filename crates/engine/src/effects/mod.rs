@@ -57,12 +57,11 @@ impl Operands {
 
     /// Calls a helper.
     fn call(&mut self, helper: &Helper, arity: usize, lanes: usize) {
-        if let HelperBody::Registers { outputs, body } = helper.body {
-            return body(&self.dwords[..arity], &mut self.results[..outputs]);
-        }
         let mut results = [0; MAX_LANES];
         match helper.body {
-            HelperBody::Registers { .. } => {}
+            HelperBody::Registers { outputs, body } => {
+                return body(&self.dwords[..arity], &mut self.results[..outputs]);
+            }
             HelperBody::Lane(function) => {
                 for lane in set_bits(self.mask) {
                     results[lane] = function(&std::array::from_fn(|arg| {

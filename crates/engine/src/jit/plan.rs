@@ -35,7 +35,7 @@ pub enum Plan {
     Outcall,
 }
 
-/// The plans that replace first guesses, by access.
+/// Plans by access. An access that has none is compiled with its first guess.
 pub type Plans = FxHashMap<Value, Plan>;
 
 /// An access, as far as its plan depends on it.

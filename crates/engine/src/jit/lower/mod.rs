@@ -61,7 +61,8 @@ struct Lowering<'a> {
     isa: Isa,
     width: usize,
     strips: usize,
-    plans: &'a Plans,
+    /// The plan of every access.
+    plans: Plans,
     program: Program,
     local: Local,
     /// By value: its block, whether anything uses it, and whether another block does.
@@ -80,14 +81,14 @@ struct Lowering<'a> {
 }
 
 /// Lowers a function that is entered in `mode`.
-pub fn lower(f: &Function, mode: Mode, isa: Isa, plans: &Plans) -> (Program, Vec<Site>) {
+pub fn lower(f: &Function, mode: Mode, isa: Isa, learnt: &Plans) -> (Program, Vec<Site>) {
     let strips = f.lanes / isa.width();
     let mut l = Lowering {
         f,
         isa,
         width: isa.width(),
         strips,
-        plans,
+        plans: Plans::default(),
         program: Program::default(),
         local: Local::default(),
         block_of: vec![usize::MAX; f.insts.len()],
@@ -113,6 +114,8 @@ pub fn lower(f: &Function, mode: Mode, isa: Isa, plans: &Plans) -> (Program, Vec
             }
         }
     }
+    let values = f.blocks.iter().flat_map(|block| &block.body);
+    l.plans = values.filter_map(|&value| Some((value, l.choose_plan(value, learnt)?))).collect();
     for (index, block) in f.blocks.iter().enumerate() {
         l.local = Local { index, ..Local::default() };
         let lowered = l.block(block, mode);
@@ -274,6 +277,10 @@ impl Lowering<'_> {
     }
 
     fn plan(&self, value: Value) -> Option<Plan> {
+        self.plans.get(&value).copied()
+    }
+
+    fn choose_plan(&self, value: Value, learnt: &Plans) -> Option<Plan> {
         let inst = &self.f[value];
         let shape = Shape::new(self.f, value, self.isa)?;
         Some(match inst.op {
@@ -285,7 +292,7 @@ impl Lowering<'_> {
             {
                 Plan::Scattered(access.space)
             }
-            _ => self.plans.get(&value).copied().unwrap_or_else(|| shape.first_guess()),
+            _ => learnt.get(&value).copied().unwrap_or_else(|| shape.first_guess()),
         })
     }
 
