@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use rustc_hash::FxHashMap;
 use wavesmith_memory::View;
-use wavesmith_semantics::region::{Entry, Region};
+use wavesmith_semantics::region::{Entry, Instrument, Region};
 
 use crate::jit::Isa;
 use crate::translation::Translation;
@@ -106,6 +106,7 @@ struct Cache {
 pub struct Engine {
     kind: EngineKind,
     warms_up: bool,
+    instruments: Vec<Arc<dyn Instrument>>,
     cache: Mutex<Cache>,
 }
 
@@ -115,8 +116,14 @@ impl Engine {
         Ok(Engine {
             kind: kind.resolve()?,
             warms_up: kind == EngineKind::Auto,
+            instruments: Vec::new(),
             cache: Mutex::default(),
         })
+    }
+
+    /// Has these add to the code of the workgroups that have [hooks](crate::Workgroup::add_hooks).
+    pub fn with_instruments(self, instruments: Vec<Arc<dyn Instrument>>) -> Engine {
+        Engine { instruments, ..self }
     }
 
     /// What it runs on; never [`EngineKind::Auto`].
@@ -153,7 +160,8 @@ impl Engine {
         loop {
             let cell = self.cache().cells.entry(*entry).or_default().clone();
             let (translation, checked) = cell.get_or_init(|| {
-                let region = Region::translate(entry, &mut read_code);
+                let instruments = Vec::from_iter(self.instruments.iter().map(|it| &**it));
+                let region = Region::translate(entry, &mut read_code, &instruments);
                 let mut cache = self.cache();
                 cache.size += region.function.insts.len();
                 if cache.size > CACHE_LIMIT {

@@ -223,6 +223,20 @@ fn execute(
                 }
             }
         }
+        Op::Hook(site) if values.uniform(args[0]) != 0 => {
+            let (scalars, vectors) = args[1..].split_at(site.scalars.into());
+            for (to, &arg) in operands.scalars.iter_mut().zip(scalars) {
+                *to = values.uniform(arg);
+            }
+            for (to, &arg) in operands.dwords.iter_mut().zip(vectors) {
+                values.copy(arg, &mut to[..f.lanes]);
+            }
+            memory.hook(f, site, args.len(), operands);
+            for (cells, dwords) in result.chunks_mut(f.lanes).zip(&operands.results) {
+                extend(cells, dwords);
+            }
+        }
+        Op::Hook(_) => {}
         Op::Fence => full_fence(),
         Op::FaultIf(index) if values.uniform(args[0]) != 0 => {
             return Err(Fault::raised(f, index, memory.wave));

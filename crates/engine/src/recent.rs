@@ -22,8 +22,8 @@ type Slot = Option<(Key, Arc<Translation>)>;
 pub struct Recent {
     slots: Box<[Slot; Self::SLOTS]>,
     filled: Vec<usize>,
-    /// The context, precision and code epoch of all that is in the slots.
-    valid_for: Option<(Context, Precision, u64)>,
+    /// The context, precision, hooks and code epoch of all that is in the slots.
+    valid_for: Option<(Context, Precision, u32, u64)>,
 }
 
 impl Recent {
@@ -34,7 +34,7 @@ impl Recent {
     }
 
     #[inline]
-    pub fn validate(&mut self, now: (Context, Precision, u64)) {
+    pub fn validate(&mut self, now: (Context, Precision, u32, u64)) {
         if self.valid_for != Some(now) {
             self.valid_for = Some(now);
             self.filled.drain(..).for_each(|slot| self.slots[slot] = None);

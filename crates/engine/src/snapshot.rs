@@ -8,7 +8,7 @@ use crate::{Shape, Workgroup};
 impl Workgroup {
     /// Everything but its shape.
     pub fn save(&self) -> Vec<u8> {
-        let Workgroup { shape: _, wave_words: _, registers, lds, scratch, turns } = self;
+        let Workgroup { registers, lds, scratch, turns, .. } = self;
         let Turns { ready, at_barrier, has_written: _ } = turns;
         let registers: Vec<u8> = registers.iter().flat_map(|word| word.to_le_bytes()).collect();
         [&ready.to_le_bytes()[..], &at_barrier.to_le_bytes(), &registers, lds, scratch].concat()

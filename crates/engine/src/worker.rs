@@ -68,6 +68,8 @@ pub struct Worker {
 struct Scheduler {
     engine: Arc<Engine>,
     recent: Recent,
+    /// Those of the workgroup that runs.
+    hooks: u32,
     interpreter: Interpreter,
     counters: Counters,
 }
@@ -80,7 +82,11 @@ impl Worker {
         let runtime = Runtime::new(engine.isa().unwrap_or(Isa::Avx2));
         let recent = Recent::new();
         let (interpreter, counters) = Default::default();
-        Worker { view, runtime, scheduler: Scheduler { engine, recent, interpreter, counters } }
+        Worker {
+            view,
+            runtime,
+            scheduler: Scheduler { engine, recent, hooks: 0, interpreter, counters },
+        }
     }
 
     /// The work since the last call.
@@ -98,15 +104,24 @@ impl Worker {
     ///
     /// After a fault, its registers are unspecified and it should not be run again.
     pub fn run(&mut self, group: &mut Workgroup) -> Result<Outcome, Box<Fault>> {
-        let Workgroup { shape, wave_words, registers, lds, scratch, turns } = group;
+        let Workgroup { shape, wave_words, registers, lds, scratch, turns, hooks, attachments } =
+            group;
         if self.view.refresh() {
             self.runtime.forget_spans();
         }
         let epoch = self.view.space().code_epoch();
-        self.scheduler.recent.validate((shape.context, shape.precision, epoch));
+        self.scheduler.recent.validate((shape.context, shape.precision, *hooks, epoch));
+        self.scheduler.hooks = *hooks;
         let (lanes, wave_scratch_bytes) = (shape.lanes(), shape.wave_scratch_bytes());
-        let memory =
-            Memory { view: &mut self.view, lds, scratch, wave_scratch_bytes, lanes, wave: 0 };
+        let memory = Memory {
+            view: &mut self.view,
+            lds,
+            scratch,
+            wave_scratch_bytes,
+            lanes,
+            wave: 0,
+            attachments,
+        };
         let mut waves = Waves { registers, wave_words: *wave_words, lanes, turns };
         self.runtime
             .with_session(memory, |session| self.scheduler.run(session, &mut waves, shape, epoch))
@@ -218,8 +233,10 @@ impl Scheduler {
     ) -> Result<(usize, Stop), Box<Fault>> {
         let key @ Key { pc, mode, full_exec } = waves.key(index);
         let translation = self.recent.get(key, || {
-            let (started, entry) =
-                (Instant::now(), Entry { context, precision, pc, mode, full_exec });
+            let (started, entry) = (
+                Instant::now(),
+                Entry { context, precision, pc, mode, full_exec, hooks: self.hooks },
+            );
             let translation = self.engine.translation(&entry, session.memory.view, epoch);
             self.counters.compile_time += started.elapsed();
             translation

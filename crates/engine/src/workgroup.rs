@@ -1,6 +1,6 @@
 //! The state of one resident workgroup.
 
-use wavesmith_semantics::ir::Stop;
+use wavesmith_semantics::ir::{Attachments, Stop};
 use wavesmith_semantics::region::Precision;
 use wavesmith_semantics::{Context, Reg};
 
@@ -90,6 +90,8 @@ pub struct Workgroup {
     pub(crate) lds: Aligned<u8>,
     pub(crate) scratch: Aligned<u8>,
     pub(crate) turns: Turns,
+    pub(crate) hooks: u32,
+    pub(crate) attachments: Attachments,
 }
 
 /// What each wave is doing, as bits. Those in neither set have ended.
@@ -134,6 +136,8 @@ impl Workgroup {
             lds: Aligned::new(shape.lds_bytes as usize),
             scratch: Aligned::new(shape.wave_scratch_bytes() * shape.waves),
             turns: Turns::default(),
+            hooks: 0,
+            attachments: Attachments::default(),
         }
     }
 
@@ -149,7 +153,27 @@ impl Workgroup {
     pub fn start(&mut self, waves: usize) {
         assert!((1..=self.shape.waves).contains(&waves));
         self.turns = Turns { ready: u64::MAX >> (64 - waves), ..Turns::default() };
+        self.hooks = 0;
         self.registers[Reg::ALONE.index()] = (waves == 1).into();
+    }
+
+    /// Has its code instrumented until it is started again, and gives its waves shadow registers.
+    pub fn add_hooks(&mut self, hooks: u32) {
+        self.hooks |= hooks;
+        let vectors = usize::from(self.shape.context.registers.count);
+        let wave_words = wave::VECTORS + (2 * vectors).min(Reg::MAX_VECTORS) * self.shape.lanes();
+        if self.wave_words < wave_words {
+            let mut registers = Aligned::new(wave_words * self.shape.waves);
+            let waves =
+                registers.chunks_mut(wave_words).zip(self.registers.chunks(self.wave_words));
+            waves.for_each(|(new, old): (&mut [u32], _)| new[..old.len()].copy_from_slice(old));
+            (self.registers, self.wave_words) = (registers, wave_words);
+        }
+    }
+
+    /// What observers keep with it, and their hooks are given.
+    pub fn attachments(&mut self) -> &mut Attachments {
+        &mut self.attachments
     }
 
     /// Whether the last run has ended and left every register as it was at the start, apart from

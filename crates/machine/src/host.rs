@@ -1,9 +1,8 @@
 //! What the machine tells the program that it lives in.
 
-use wavesmith_engine::Workgroup;
 use wavesmith_isa::Target;
 
-use crate::{DispatchStats, Fault, WorkgroupId};
+use crate::{DispatchStats, Fault};
 
 /// Receives the machine's events. Calls come from worker threads, and must not wait for the GPU.
 pub trait Host: Send + Sync {
@@ -27,15 +26,6 @@ pub trait Host: Send + Sync {
     fn code_target(&self, _descriptor: u64) -> Option<Target> {
         None
     }
-}
-
-/// Sees every workgroup, on the thread that runs it.
-pub trait Observer: Send + Sync {
-    /// Its waves have their initial registers, which may be changed, and have not run yet.
-    fn workgroup_started(&self, _id: WorkgroupId, _workgroup: &mut Workgroup) {}
-
-    /// Its waves have all ended, and hold the registers that they had at `s_endpgm`.
-    fn workgroup_finished(&self, _id: WorkgroupId, _workgroup: &Workgroup) {}
 }
 
 /// The clock of every timestamp: monotonic nanoseconds.

@@ -27,8 +27,8 @@ pub struct Options {
     pub statistics: bool,
     /// How exact the registers of a suspended or ended wave are.
     pub precision: Precision,
-    /// Who sees each workgroup start and finish.
-    pub observer: Option<Arc<dyn Observer>>,
+    /// Who sees the dispatches.
+    pub observers: Vec<Arc<dyn Observer>>,
 }
 
 /// A request that a machine refuses.
@@ -103,7 +103,7 @@ impl Queues {
 pub(crate) struct Shared {
     pub space: AddressSpace,
     pub host: Arc<dyn Host>,
-    pub observer: Option<Arc<dyn Observer>>,
+    pub observers: Vec<Arc<dyn Observer>>,
     pub precision: Precision,
     pub statistics: bool,
     /// 0 if the caller steps the machine.
@@ -156,13 +156,14 @@ impl Machine {
         host: Arc<dyn Host>,
         threads: usize,
     ) -> Result<Self, Error> {
-        let engine = Arc::new(Engine::new(options.engine)?);
+        let instruments = options.observers.iter().map(|it| it.clone() as _).collect();
+        let engine = Arc::new(Engine::new(options.engine)?.with_instruments(instruments));
         let executor = |_| Mutex::new(Executor::new(engine.clone(), &space));
         let shared = Shared {
             executors: (0..threads.max(1)).map(executor).collect(),
             space,
             host,
-            observer: options.observer.clone(),
+            observers: options.observers.clone(),
             precision: options.precision,
             statistics: options.statistics,
             threads,

@@ -7,8 +7,10 @@ use std::sync::{Arc, OnceLock};
 use rustix::io::Errno;
 use wavesmith_driver::{Driver, Error, Node, Request};
 use wavesmith_machine::Options;
+use wavesmith_observe::Observers;
 
 use crate::listener::Listener;
+use crate::report::Report;
 use crate::session::{self, Config};
 use crate::{code_check, report};
 
@@ -20,6 +22,13 @@ static FORKED: AtomicBool = AtomicBool::new(false);
 /// The driver, if its workers are in this process.
 pub fn driver() -> Option<&'static Driver> {
     DRIVER.get().filter(|_| !FORKED.load(Ordering::Relaxed))
+}
+
+/// This process's observers.
+pub fn observers(config: &Config) -> &'static Observers {
+    static OBSERVERS: OnceLock<Observers> = OnceLock::new();
+    let send = |record| Report::Observed(record).send();
+    OBSERVERS.get_or_init(|| Observers::new(&config.observe, Arc::new(send)))
 }
 
 pub fn open(node: Node, close_on_exec: bool) -> Result<OwnedFd, Errno> {
@@ -59,6 +68,7 @@ fn start(config: &'static Config) -> Result<Driver, Box<dyn std::error::Error>> 
         threads: config.threads,
         engine: config.engine,
         statistics,
+        observers: observers(config).all(),
         ..Options::default()
     };
     Ok(Driver::new(gpus, &options, Arc::new(Listener::new(config)))?)

@@ -24,6 +24,8 @@ pub enum Report {
     Dispatch(DispatchStats),
     /// A kernel has finished that is not one of those that the runtime copies and fills with.
     UsedGpu,
+    /// An observer has something to tell.
+    Observed(wavesmith_observe::Record),
     /// The answer to the supervisor's question.
     Waves(String),
 }

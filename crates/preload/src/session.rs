@@ -43,6 +43,8 @@ pub struct Config {
     pub may_time_out: bool,
     /// Whether to rewrite code objects for A0 as they load.
     pub rewrite: bool,
+    /// What to observe.
+    pub observe: wavesmith_observe::Options,
 }
 
 impl Config {

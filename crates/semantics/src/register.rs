@@ -9,8 +9,10 @@ use crate::ir::Type;
 pub struct Reg(u16);
 
 impl Reg {
-    /// How many scalar registers a wave has, the special ones included.
-    pub const SCALARS: usize = 144;
+    /// How many scalar registers a wave has, the special ones and the shadows included.
+    pub const SCALARS: usize = 2 * Self::OWN_SCALARS;
+    /// How many of those are not shadows.
+    pub const OWN_SCALARS: usize = 144;
     /// The most vector registers that a wave has on any target.
     pub const MAX_VECTORS: usize = 1024;
 
@@ -60,6 +62,13 @@ impl Reg {
     #[inline]
     pub const fn plus(self, count: usize) -> Reg {
         Reg(self.0 + count as u16)
+    }
+
+    /// An observer's register beside this one, in a wave that has `vectors` vector registers. It
+    /// holds a dword, even for SCC. There are none for the last of more than 512 vector registers.
+    pub fn shadow(self, vectors: u16) -> Option<Reg> {
+        let shadow = self.plus(if self.is_vector() { vectors.into() } else { Self::OWN_SCALARS });
+        (shadow.index() < Self::SCALARS + Self::MAX_VECTORS).then_some(shadow)
     }
 
     /// The place of this register among all: scalars first, then vectors.

@@ -9,8 +9,8 @@ use std::sync::atomic::{Ordering, fence};
 
 use wavesmith_memory::View;
 use wavesmith_semantics::ir::{
-    Access, Atomic, Helper, HelperBody, Inst, Lanes, MAX_HELPER_INPUTS, MAX_HELPER_OUTPUTS,
-    MAX_LANES, Op, Space, Value,
+    Access, Atomic, Attachments, Function, Helper, HelperBody, HookCall, HookSite, Inst, Lanes,
+    MAX_HELPER_INPUTS, MAX_HELPER_OUTPUTS, MAX_HOOK_SCALARS, MAX_LANES, Op, Space, Value,
 };
 use wavesmith_semantics::{aperture, set_bits};
 
@@ -31,11 +31,19 @@ pub struct Operands {
     pub mask: u64,
     /// An access's `base`.
     pub base: u64,
+    /// A hook's uniform arguments.
+    pub scalars: [u64; MAX_HOOK_SCALARS],
 }
 
 impl Default for Operands {
     fn default() -> Self {
-        Operands { dwords: [[0; MAX_LANES]; _], results: [[0; MAX_LANES]; _], mask: 0, base: 0 }
+        Operands {
+            dwords: [[0; MAX_LANES]; _],
+            results: [[0; MAX_LANES]; _],
+            mask: 0,
+            base: 0,
+            scalars: [0; _],
+        }
     }
 }
 
@@ -89,6 +97,7 @@ pub struct Memory<'a> {
     pub lanes: usize,
     /// The wave that runs.
     pub wave: usize,
+    pub attachments: &'a mut Attachments,
 }
 
 /// What an access does with each lane's bytes.
@@ -129,6 +138,20 @@ fn narrow<const N: usize>(bits: u64) -> [u8; N] {
 }
 
 impl Memory<'_> {
+    /// Calls the hook of an instruction that has `args` arguments.
+    #[inline]
+    pub fn hook(&mut self, f: &Function, site: HookSite, args: usize, operands: &mut Operands) {
+        let scalars = usize::from(site.scalars);
+        f.hooks[site.index as usize].run(HookCall {
+            wave: self.wave,
+            scalars: &operands.scalars[..scalars],
+            vectors: &operands.dwords[..args - 1 - scalars],
+            outputs: &mut operands.results[..site.outputs.into()],
+            lds: self.lds,
+            attachments: self.attachments,
+        });
+    }
+
     /// Performs a call, load, store or atomic.
     pub fn perform(&mut self, inst: &Inst, operands: &mut Operands) -> Result<(), Box<Fault>> {
         let (op, dwords) = (inst.op, dword_args(inst).len());

@@ -111,6 +111,10 @@ pub const fn span(slot: usize) -> i32 {
     at(offset_of!(Frame, spans) + slot * size_of::<Span>())
 }
 
+pub const fn hook_scalar(index: usize) -> i32 {
+    at(offset_of!(Frame, operands.scalars) + index * size_of::<u64>())
+}
+
 pub const fn argument(dword: usize, lane: usize) -> i32 {
     at(offset_of!(Frame, operands.dwords) + dword * size_of::<Lanes>() + lane * 4)
 }

@@ -206,6 +206,10 @@ impl Call<'_, '_, '_> {
         let site = &self.code.sites[request.site as usize];
         let (inst, memory) = (&self.function[site.value], &mut self.session.memory);
         memory.wave = frame.batch.wave;
+        if let Op::Hook(hook) = inst.op {
+            memory.hook(self.function, hook, inst.args.len(), &mut frame.operands);
+            return Ok(());
+        }
         if let Op::FaultIf(index) = inst.op {
             return Err(Fault::raised(self.function, index, memory.wave));
         }

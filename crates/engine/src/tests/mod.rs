@@ -84,8 +84,15 @@ impl<'a> Runner<'a> {
     fn run(&mut self, state: &mut State) -> Result<(), Box<Fault>> {
         let State { lanes, words, lds, scratch } = state;
         let (lanes, wave_scratch_bytes) = (*lanes, scratch.len());
-        let memory =
-            Memory { view: &mut self.view, lds, scratch, wave_scratch_bytes, lanes, wave: 0 };
+        let memory = Memory {
+            view: &mut self.view,
+            lds,
+            scratch,
+            wave_scratch_bytes,
+            lanes,
+            wave: 0,
+            attachments: &mut Default::default(),
+        };
         let (budget, turns) = (&mut Budget::default(), &mut Turns { ready: 1, ..Turns::default() });
         self.runtime.with_session(memory, |session| match &self.form {
             Form::Compiled(versions) => {

@@ -11,7 +11,7 @@ use super::{Dispatch, Origin, Source};
 use crate::packet::Launch;
 use crate::queue::Context;
 use crate::report::{image_at, kernel_symbol};
-use crate::{DispatchStats, QueueError, now};
+use crate::{DispatchInfo, DispatchObserver, DispatchStats, QueueError, now};
 
 struct Known {
     target: Target,
@@ -50,8 +50,9 @@ impl Launcher {
         });
         match Dispatch::new(launch, source, origin, known.target, cx) {
             Ok(dispatch) => {
-                self.running =
-                    Some(Arc::new(Dispatch { expected_nanos: known.workgroup_nanos, ..dispatch }));
+                let (expected_nanos, observers) =
+                    (known.workgroup_nanos, self.observe(&dispatch, cx));
+                self.running = Some(Arc::new(Dispatch { expected_nanos, observers, ..dispatch }));
                 Ok(())
             }
             Err(error) => {
@@ -61,11 +62,24 @@ impl Launcher {
         }
     }
 
+    fn observe(&mut self, dispatch: &Dispatch, cx: &Context) -> Vec<Arc<dyn DispatchObserver>> {
+        if cx.shared.observers.is_empty() {
+            return Vec::new();
+        }
+        let Dispatch { launch, descriptor, shape, entry, origin, .. } = dispatch;
+        let (device, space) = (&cx.queue.device, &cx.shared.space);
+        let (queue, symbol) = (origin.queue, &self.name(space, launch.kernel));
+        let info =
+            DispatchInfo { queue, symbol, launch, descriptor, entry: *entry, shape, device, space };
+        cx.shared.observers.iter().filter_map(|it| it.clone().dispatch_started(&info)).collect()
+    }
+
     /// Accounts for the dispatch if it has finished, and says whether none is running now.
     pub fn is_free(&mut self, cx: &Context) -> bool {
         let Some(dispatch) = self.running.take_if(|dispatch| dispatch.is_finished()) else {
             return self.running.is_none();
         };
+        dispatch.observers.iter().for_each(|observer| observer.finished());
         let (totals, kernel) = (dispatch.totals(), dispatch.launch.kernel);
         if let Some(known) = self.known.get_mut(&kernel) {
             known.workgroup_nanos = Some(totals.busy_nanos / dispatch.grid.workgroups());

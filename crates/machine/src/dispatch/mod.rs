@@ -6,9 +6,9 @@ mod resources;
 mod startup;
 
 use std::ops::Range;
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex};
 
 pub(crate) use grid::{Grid, Place};
 pub(crate) use launcher::Launcher;
@@ -22,7 +22,7 @@ use wavesmith_object::KernelDescriptor;
 use crate::machine::lock;
 use crate::packet::Launch;
 use crate::queue::Context;
-use crate::{QueueId, now};
+use crate::{DispatchObserver, QueueId, now};
 
 /// Names a workgroup among all that a machine runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -96,6 +96,8 @@ pub(crate) struct Dispatch {
     pub started: u64,
     /// How long a workgroup of this kernel took last time.
     pub expected_nanos: Option<u64>,
+    pub descriptor: KernelDescriptor,
+    pub observers: Vec<Arc<dyn DispatchObserver>>,
     cancelled: AtomicBool,
     progress: Progress,
 }
@@ -138,6 +140,8 @@ impl Dispatch {
             residency,
             started,
             expected_nanos: None,
+            descriptor,
+            observers: Vec::new(),
             cancelled: false.into(),
             progress: Progress::default(),
         })

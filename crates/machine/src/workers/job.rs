@@ -169,7 +169,7 @@ impl Job {
             dispatch.grid.advance(&mut self.next);
             self.totals.waves +=
                 dispatch.startup.start(&mut workgroup, &dispatch.grid, &place, &mut layout) as u64;
-            if let Some(observer) = &shared.observer {
+            for observer in &dispatch.observers {
                 observer.workgroup_started(dispatch.workgroup_id(&place), &mut workgroup);
                 // It may have changed registers that the next start would take as given.
                 layout = None;
@@ -235,7 +235,7 @@ fn run(
 ) -> Result<bool, Faulted> {
     match worker.run(workgroup) {
         Ok(Outcome::Finished) => {
-            if let Some(observer) = &shared.observer {
+            for observer in &dispatch.observers {
                 observer.workgroup_finished(dispatch.workgroup_id(place), workgroup);
             }
             Ok(true)

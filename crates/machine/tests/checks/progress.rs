@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 
 use wavesmith_machine::packet::{Command, Launch, Packet};
 use wavesmith_machine::runtime::{Error, Runtime};
-use wavesmith_machine::{Observer, Options, Workgroup, WorkgroupId};
+use wavesmith_machine::{
+    DispatchInfo, DispatchObserver, Instrument, Observer, Options, Workgroup, WorkgroupId,
+};
 use wavesmith_object::descriptor::SGPR_KERNARG_SEGMENT_PTR;
 
 use crate::rig::write_kernel;
@@ -74,7 +76,18 @@ fn a_kernel_waits_for_the_host() {
 fn suspended_workgroups_move_to_an_idle_thread() {
     /// The thread that starts the first workgroup is held up until the other has started the rest.
     struct Threads(Mutex<[Vec<ThreadId>; 2]>);
+    impl Instrument for Threads {}
+
     impl Observer for Threads {
+        fn dispatch_started(
+            self: Arc<Self>,
+            _: &DispatchInfo,
+        ) -> Option<Arc<dyn DispatchObserver>> {
+            Some(self)
+        }
+    }
+
+    impl DispatchObserver for Threads {
         fn workgroup_started(&self, id: WorkgroupId, _: &mut Workgroup) {
             self.0.lock().unwrap()[0].push(thread::current().id());
             while id.position[0] == 0 && self.0.lock().unwrap()[0].len() < 9 {
@@ -82,14 +95,14 @@ fn suspended_workgroups_move_to_an_idle_thread() {
             }
         }
 
-        fn workgroup_finished(&self, _: WorkgroupId, _: &Workgroup) {
+        fn workgroup_finished(&self, _: WorkgroupId, _: &mut Workgroup) {
             self.0.lock().unwrap()[1].push(thread::current().id());
         }
     }
     let threads = Arc::new(Threads(Mutex::default()));
     let options = Options {
         threads: NonZeroUsize::new(2),
-        observer: Some(threads.clone()),
+        observers: vec![threads.clone()],
         ..Options::default()
     };
     let mut runtime = Runtime::new("mi300x".parse().unwrap(), &options).unwrap();

@@ -8,7 +8,8 @@ use wavesmith_machine::config::MachineConfig;
 use wavesmith_machine::packet::{Command, Launch, Packet};
 use wavesmith_machine::runtime::{Runtime, Stream};
 use wavesmith_machine::{
-    EngineKind, Observer, Options, Precision, Reg, Workgroup, WorkgroupId, signal,
+    DispatchInfo, DispatchObserver, EngineKind, Instrument, Observer, Options, Precision, Reg,
+    Workgroup, WorkgroupId, signal,
 };
 use wavesmith_memory::{AddressSpace, MissPolicy};
 use wavesmith_object::KernelDescriptor;
@@ -55,12 +56,20 @@ struct Recorder {
     finished: Mutex<Vec<(WorkgroupId, Workgroup)>>,
 }
 
+impl Instrument for Recorder {}
+
 impl Observer for Recorder {
+    fn dispatch_started(self: Arc<Self>, _: &DispatchInfo) -> Option<Arc<dyn DispatchObserver>> {
+        Some(self)
+    }
+}
+
+impl DispatchObserver for Recorder {
     fn workgroup_started(&self, _: WorkgroupId, workgroup: &mut Workgroup) {
         self.setup.lock().unwrap().iter().for_each(|setup| setup(workgroup));
     }
 
-    fn workgroup_finished(&self, id: WorkgroupId, workgroup: &Workgroup) {
+    fn workgroup_finished(&self, id: WorkgroupId, workgroup: &mut Workgroup) {
         self.finished.lock().unwrap().push((id, workgroup.clone()));
     }
 }
@@ -92,9 +101,9 @@ impl Plan {
         let json = config(self.arch, self.cus, self.slots, self.lds_kib).to_string();
         let device = json.parse::<MachineConfig>().unwrap().device;
         let recorder = Arc::new(Recorder::default());
-        let (engine, precision, observer) =
-            (self.engine, self.precision, Some(recorder.clone() as _));
-        let options = Options { engine, precision, observer, statistics: true, threads: None };
+        let (engine, precision, observers) =
+            (self.engine, self.precision, vec![recorder.clone() as _]);
+        let options = Options { engine, precision, observers, statistics: true, threads: None };
         let mut runtime = Runtime::stepped_in(self.space, device, &options).unwrap();
         Rig { stream: runtime.create_stream().unwrap(), runtime, recorder }
     }

@@ -8,7 +8,9 @@ use std::time::{Duration, Instant};
 
 use wavesmith_engine::{Precision, Workgroup};
 use wavesmith_machine::runtime::{Config, Error, Runtime, Value};
-use wavesmith_machine::{Device, Observer, Options, WorkgroupId};
+use wavesmith_machine::{
+    Device, DispatchInfo, DispatchObserver, Instrument, Observer, Options, WorkgroupId,
+};
 use wavesmith_object::CodeObject;
 use wavesmith_object::descriptor::{GROUP_SEGMENT_FIXED_SIZE, KERNARG_SIZE};
 use wavesmith_object::metadata::Argument;
@@ -119,7 +121,15 @@ impl Recorder {
     }
 }
 
+impl Instrument for Recorder {}
+
 impl Observer for Recorder {
+    fn dispatch_started(self: Arc<Self>, _: &DispatchInfo) -> Option<Arc<dyn DispatchObserver>> {
+        Some(self)
+    }
+}
+
+impl DispatchObserver for Recorder {
     fn workgroup_started(&self, _: WorkgroupId, group: &mut Workgroup) {
         let mut random = fastrand::Rng::with_seed(self.seed);
         group
@@ -138,7 +148,7 @@ impl Observer for Recorder {
         }
     }
 
-    fn workgroup_finished(&self, _: WorkgroupId, group: &Workgroup) {
+    fn workgroup_finished(&self, _: WorkgroupId, group: &mut Workgroup) {
         if self.is_fragment {
             self.record(group);
         }
@@ -180,7 +190,8 @@ impl Subject<'_> {
         let recorder =
             Arc::new(Recorder { seed, is_fragment: self.is_fragment, states: Mutex::default() });
         let precision = if self.is_fragment { Precision::Exact } else { Precision::Live };
-        let options = Options { precision, observer: Some(recorder.clone()), ..Options::default() };
+        let options =
+            Options { precision, observers: vec![recorder.clone()], ..Options::default() };
         let mut runtime = Runtime::stepped(Device::for_target(object.target()), &options)?;
         let module = runtime.load(&object)?;
         let kernel = module

@@ -5,8 +5,9 @@ use std::cell::{Cell, Ref, RefCell};
 use rustc_hash::FxHashMap;
 
 use super::{
-    Access, Alu, Args, Atomic, Block, ByAddress, Exit, Expr, Function, Helper, HelperBody, Inst,
-    Lanes, MAX_HELPER_ARGS, MAX_HELPER_INPUTS, Op, Space, Stop, Terminator, Type, Value,
+    Access, Alu, Args, Atomic, Block, ByAddress, Exit, Expr, Function, Helper, HelperBody, Hook,
+    HookSite, Inst, Lanes, MAX_HELPER_ARGS, MAX_HELPER_INPUTS, MAX_HELPER_OUTPUTS,
+    MAX_HOOK_SCALARS, Op, Space, Stop, Terminator, Type, Value,
 };
 use crate::{Cause, Reg};
 
@@ -28,6 +29,8 @@ pub struct Address<'a> {
 pub(crate) struct Draft {
     pub body: Vec<Value>,
     pub registers: FxHashMap<Reg, Value>,
+    /// The writes in their order, if they are wanted.
+    pub writes: Option<Vec<(Reg, Value)>>,
     /// Pure instructions of this block, for reuse.
     shared: FxHashMap<Inst, Value>,
 }
@@ -156,7 +159,9 @@ impl Builder {
     pub fn set(&self, reg: Reg, value: Expr<'_>) {
         assert!(value.ty() == reg.ty(), "{reg:?} cannot hold {:?}", value.ty());
         assert!(reg.is_vector() || !value.is_varying(), "{reg:?} cannot hold a varying value");
-        self.draft.borrow_mut().registers.insert(reg, value.value);
+        let mut draft = self.draft.borrow_mut();
+        draft.registers.insert(reg, value.value);
+        draft.writes.iter_mut().for_each(|writes| writes.push((reg, value.value)));
     }
 
     /// The mask in the scalar register `first` and, in a wave of 64, the next one.
@@ -244,6 +249,37 @@ impl Builder {
         self.op(Op::FaultIf(index as u32), &[condition.value]);
     }
 
+    /// Calls an observer if the uniform `condition` holds. [`Expr::part`] gives its `outputs`.
+    pub fn hook(
+        &self,
+        condition: Expr<'_>,
+        hook: impl Hook + 'static,
+        scalars: &[Expr<'_>],
+        vectors: &[Expr<'_>],
+        outputs: usize,
+    ) -> Expr<'_> {
+        let uniform = [condition].into_iter().chain(scalars.iter().copied());
+        let mut args: Args = uniform.clone().map(|it| it.value).collect();
+        push_dwords(&mut args, vectors);
+        assert!(condition.ty() == Type::Bool && !uniform.clone().any(Expr::is_varying));
+        assert!(scalars.len() <= MAX_HOOK_SCALARS && outputs <= MAX_HELPER_OUTPUTS);
+        assert!(args.len() <= 1 + scalars.len() + MAX_HELPER_INPUTS);
+        let index = self.function().hooks.len() as u32;
+        self.function.borrow_mut().hooks.push(Box::new(hook));
+        let site = HookSite { index, scalars: scalars.len() as u8, outputs: outputs as u8 };
+        self.op(Op::Hook(site), &args)
+    }
+
+    /// Appends an instruction that was made earlier, to a block that is being
+    /// [rewritten](crate::region::GuestBlock::rewrite).
+    pub fn keep(&self, value: Value) {
+        let (mut draft, inst) = (self.draft.borrow_mut(), &self.function()[value]);
+        draft.body.push(value);
+        if !inst.op.has_effect() {
+            draft.shared.insert(inst.clone(), value);
+        }
+    }
+
     fn access(
         &self,
         mask: Expr<'_>,
@@ -262,7 +298,7 @@ impl Builder {
     }
 
     /// Makes any instruction but a floating one or a parameter.
-    pub(crate) fn op(&self, op: Op, args: &[Value]) -> Expr<'_> {
+    pub fn op(&self, op: Op, args: &[Value]) -> Expr<'_> {
         let mut inst = self.describe(op, args);
         let simpler = self.simplify(&mut inst).or_else(|| self.expand(&inst));
         simpler.unwrap_or_else(|| self.append(inst))
@@ -299,7 +335,7 @@ impl Builder {
             }
             Op::Part(_) => (Type::I32, any_varying(args)),
             Op::Atomic(access, _) => (if access.bytes == 8 { Type::I64 } else { Type::I32 }, true),
-            Op::Store(_) => (Type::I32, true),
+            Op::Store(_) | Op::Hook(_) => (Type::I32, true),
             Op::Fence | Op::FaultIf(_) | Op::Count(_) => (Type::I32, false),
             Op::Const(_) | Op::Table(_) | Op::Get(_) | Op::Param => unreachable!("{op:?}"),
         };

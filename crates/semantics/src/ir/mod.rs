@@ -12,6 +12,7 @@ mod builder;
 mod display;
 mod expand;
 mod expr;
+mod hook;
 mod memory;
 mod prune;
 mod simplify;
@@ -22,6 +23,7 @@ pub use alu::{Alu, Apply, FloatCond, IntCond, Rounding};
 pub(crate) use builder::Draft;
 pub use builder::{Address, Builder};
 pub use expr::{Expr, Operand};
+pub use hook::{Attachments, Hook, HookCall, HookSite, MAX_HOOK_SCALARS};
 pub use memory::{Access, Atomic, AtomicFn, Space};
 use smallvec::SmallVec;
 
@@ -173,6 +175,9 @@ pub enum Op {
     Fence,
     /// `(condition)`: stops the wave if the uniform condition holds. Indexes [`Function::faults`].
     FaultIf(u32),
+    /// `(condition, uniform values..., dwords...)`: calls an observer if the uniform condition
+    /// holds. [`Op::Part`] gives its outputs, which are unspecified if it does not.
+    Hook(HookSite),
     /// Charges so many guest instructions to the wave's budget.
     Count(u32),
     /// Whether the wave has used up its budget.
@@ -184,7 +189,7 @@ impl Op {
     pub fn has_effect(self) -> bool {
         match self {
             Op::Load(_) | Op::Store(_) | Op::Atomic(..) => true,
-            Op::Fence | Op::FaultIf(_) | Op::Count(_) => true,
+            Op::Fence | Op::FaultIf(_) | Op::Hook(_) | Op::Count(_) => true,
             Op::Call(helper) => matches!(helper.0.body, HelperBody::Volatile(_)),
             _ => false,
         }
@@ -194,6 +199,7 @@ impl Op {
     pub fn parts(self) -> Option<usize> {
         match self {
             Op::Load(access) => Some(access.dwords()),
+            Op::Hook(site) => Some(site.outputs.into()),
             Op::Call(ByAddress(Helper { body: HelperBody::Registers { outputs, .. }, .. })) => {
                 Some(*outputs)
             }
@@ -313,6 +319,8 @@ pub struct Function {
     pub tables: Vec<Lanes>,
     /// The address and cause of each fault that the code can raise by itself.
     pub faults: Vec<(u64, Cause)>,
+    /// The observers' code.
+    pub hooks: Vec<Box<dyn Hook>>,
 }
 
 impl Function {

@@ -29,7 +29,7 @@ impl Mode {
     }
 
     /// The VGPR banks in the order of `s_set_vgpr_msb`, which has the destination last.
-    pub(super) fn vgpr_banks(self, target: Target) -> u8 {
+    pub(crate) fn vgpr_banks(self, target: Target) -> u8 {
         let banks = (self.0 >> Self::VGPR_BANKS_OFFSET) as u8;
         if target.has(Feature::VgprBanks) { banks.rotate_right(2) } else { 0 }
     }

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use wavesmith_isa::decode;
+use wavesmith_isa::{Instruction, decode};
 
-use super::{Entry, Precision, ReadCode};
+use super::{Entry, Lifted, Precision, ReadCode};
 use crate::ir::{Builder, Stop, Value};
 use crate::lift::{Flow, lift};
-use crate::{Cause, Mode, Reg};
+use crate::{Cause, Context, Mode, Reg};
 
 /// The most instructions in a region. Larger ones compile code that may never run; smaller ones
 /// cut hot loops.
@@ -53,6 +53,8 @@ pub struct Node {
     pub sets: Vec<(Reg, Value)>,
     pub end: End,
     pub successors: Vec<Edge>,
+    /// Its instructions, if it is to be instrumented.
+    pub lifted: Vec<Lifted>,
     code: Vec<u8>,
 }
 
@@ -159,7 +161,7 @@ impl Lifter<'_, '_> {
 
     fn lift_node(&mut self, place: Place, leaders: &BTreeSet<Place>, limit: usize) -> Node {
         let (b, context) = (self.builder, &self.entry.context);
-        let mut code = Vec::new();
+        let (mut code, mut lifted) = (Vec::new(), Vec::new());
         let (mut here, mut instructions) = (place, 0);
         let (end, successors) = loop {
             let mut bytes = [0; MAX_INSTRUCTION_BYTES];
@@ -171,7 +173,12 @@ impl Lifter<'_, '_> {
                 Ok(instruction) => {
                     code.extend(&bytes[..instruction.size()]);
                     here.pc = pc.wrapping_add(instruction.size() as u64);
-                    lift(b, context, &instruction, pc, &mut here.mode)
+                    match self.entry.hooks {
+                        0 => lift(b, context, &instruction, pc, &mut here.mode),
+                        _ => {
+                            lift_and_note(b, context, &instruction, pc, &mut here.mode, &mut lifted)
+                        }
+                    }
                 }
                 Err(_) => {
                     code.extend(&bytes[..available.max(4)]);
@@ -209,6 +216,26 @@ impl Lifter<'_, '_> {
         let mut sets = Vec::from_iter(draft.registers);
         sets.sort_unstable();
         let successors = successors.into_iter().map(|place| Edge { place, node: None }).collect();
-        Node { place, instructions, body: draft.body, sets, end, successors, code }
+        Node { place, instructions, body: draft.body, sets, end, successors, lifted, code }
     }
+}
+
+/// Lifts an instruction, and adds it to `lifted` for the instruments.
+fn lift_and_note<'a>(
+    b: &'a Builder,
+    context: &Context,
+    instruction: &Instruction,
+    pc: u64,
+    mode: &mut Mode,
+    lifted: &mut Vec<Lifted>,
+) -> Result<Flow<'a>, Cause> {
+    let (start, banks) = (b.draft.borrow().body.len(), mode.vgpr_banks(context.target));
+    let exec = b.exec().value;
+    b.draft.borrow_mut().writes = Some(Vec::new());
+    let flow = lift(b, context, instruction, pc, mode)?;
+    let (exec_after, mut draft) = (b.exec().value, b.draft.borrow_mut());
+    let (body, writes) = (draft.body[start..].to_vec(), draft.writes.take().unwrap_or_default());
+    let instruction = if banks == 0 { *instruction } else { instruction.with_vgpr_banks(banks) };
+    lifted.push(Lifted { pc, instruction, exec, exec_after, body, writes });
+    Ok(flow)
 }

@@ -9,9 +9,12 @@
 
 mod discover;
 mod facts;
+mod instrument;
 mod liveness;
 mod loops;
 mod ssa;
+
+pub use instrument::{Ending, GuestBlock, Instrument, Lifted};
 
 use crate::ir::{Builder, Function};
 use crate::{Context, Mode};
@@ -41,6 +44,8 @@ pub struct Entry {
     pub mode: Mode,
     /// Whether every lane is known to be active there.
     pub full_exec: bool,
+    /// What the [instruments](Instrument) are to add, in bits of their own choosing.
+    pub hooks: u32,
 }
 
 /// Fills a buffer with the code at an address, as far as there is any, and says how far that is.
@@ -56,9 +61,16 @@ pub struct Region {
 
 impl Region {
     /// Translates the region at `entry`. Code that cannot run becomes a fault when it is reached.
-    pub fn translate(entry: &Entry, read_code: &mut ReadCode<'_>) -> Region {
+    pub fn translate(
+        entry: &Entry,
+        read_code: &mut ReadCode<'_>,
+        instruments: &[&dyn Instrument],
+    ) -> Region {
         let builder = Builder::new(entry.context.wave_size.lanes() as usize);
-        let (graph, sources) = discover::discover(&builder, entry, read_code);
+        let (mut graph, sources) = discover::discover(&builder, entry, read_code);
+        for node in graph.nodes.iter_mut().filter(|_| entry.hooks != 0) {
+            instrument::apply(&builder, entry, node, instruments);
+        }
         let facts = facts::analyse(&builder.function(), &graph, entry);
         let liveness = liveness::analyse(&builder.function(), &graph, &facts, entry.precision);
         let blocks = ssa::build(&builder, &graph, &facts, &liveness);

@@ -1,7 +1,7 @@
 //! Operations that Rust does for the whole wave.
 
 use iced_x86::Code::*;
-use wavesmith_semantics::ir::{Op, Type, Value};
+use wavesmith_semantics::ir::{HookSite, Op, Type, Value};
 
 use super::guard::Guarded;
 use super::{Lowering, Site};
@@ -12,7 +12,8 @@ use crate::jit::plan::Plan;
 
 impl Lowering<'_> {
     pub(super) fn is_outcall(&self, value: Value) -> bool {
-        matches!(self.f[value].op, Op::Call(_)) || self.plan(value) == Some(Plan::Outcall)
+        matches!(self.f[value].op, Op::Call(_) | Op::Hook(_))
+            || self.plan(value) == Some(Plan::Outcall)
     }
 
     pub(super) fn request(
@@ -39,6 +40,9 @@ impl Lowering<'_> {
 
     pub(super) fn outcall(&mut self, value: Value) {
         let inst = &self.f[value];
+        if let Op::Hook(site) = inst.op {
+            return self.hook(value, site);
+        }
         let mask = if inst.varying { self.mask_as_bits(inst.args[0]) } else { self.immediate(1) };
         self.effect(Mov_rm64_r64, &[Operand::frame(frame::MASK), mask.into()]);
         if !matches!(inst.op, Op::Call(_)) {
@@ -73,6 +77,30 @@ impl Lowering<'_> {
                 Some(high) => [self.pack_scalars(low, high); 2],
             };
             self.define(value, strip, registers);
+        }
+    }
+
+    fn hook(&mut self, value: Value, site: HookSite) {
+        let args = &self.f[value].args;
+        let (scalars, vectors) = args[1..].split_at(site.scalars.into());
+        for (index, &scalar) in scalars.iter().enumerate() {
+            let from = self.gpr(scalar);
+            self.effect(Mov_rm64_r64, &[Operand::frame(frame::hook_scalar(index)), from.into()]);
+        }
+        for (index, &dword) in vectors.iter().enumerate() {
+            for (strip, from) in self.registers(dword, true).into_iter().enumerate() {
+                let to = Operand::frame(frame::argument(index, strip * self.width));
+                self.store_vector(to, from, None);
+            }
+        }
+        let request = self.request(value, 0, None);
+        let cond = (!self.f.is_ones(args[0])).then(|| self.flags(args[0]));
+        self.local.insts.push(Inst::new(Kind::Outcall(request, cond), &[]));
+        for strip in 0..self.strips {
+            for (dword, part) in self.parts.get(&value).cloned().unwrap_or_default() {
+                let result = self.result(value, dword, strip);
+                self.define(part, strip, [result; 2]);
+            }
         }
     }
 

@@ -41,7 +41,7 @@ impl<'a> Lowering<'a> {
             let available = available
                 .chain(self.taken_whole(value).filter_map(|arg| Some(phase_of.get(&arg)? + 1)));
             let (loads, stores) = match inst.op {
-                Op::Fence => (0, u8::MAX),
+                Op::Fence | Op::Hook(_) => (0, u8::MAX),
                 // An earlier access that faults in a later strip is the one to report.
                 Op::FaultIf(_) if self.f.is_ones(inst.args[0]) => (0, u8::MAX),
                 // An outcall does all strips at once, so even scratch must be in order.

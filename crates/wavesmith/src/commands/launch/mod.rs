@@ -8,6 +8,7 @@ use std::num::{NonZeroU16, NonZeroU32};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::str::FromStr;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow};
@@ -17,10 +18,12 @@ use wavesmith_machine::runtime::{Config, Error, Runtime};
 use wavesmith_machine::{Options, Stats};
 use wavesmith_object::metadata::KernelMetadata;
 use wavesmith_object::{CodeObject, demangle};
+use wavesmith_observe::Observers;
 
 use crate::exec::ExecOptions;
 use crate::gpu::GpuOptions;
 use crate::input::Contents;
+use crate::observed::ObserveOptions;
 
 const KERNARG_HELP: &str = "\
 Kernel arguments:
@@ -67,6 +70,9 @@ pub struct Launch {
 
     #[command(flatten)]
     exec: ExecOptions,
+
+    #[command(flatten)]
+    observe: ObserveOptions,
 }
 
 fn parse_size<T: FromStr<Err: ToString>>(text: &str) -> Result<[T; 3], String> {
@@ -92,6 +98,15 @@ fn missing_service(address: u64, metadata: &KernelMetadata) -> Option<String> {
 impl Launch {
     pub fn execute(self) -> Result<ExitCode> {
         self.exec.check()?;
+        let collector = Arc::new(Mutex::new(self.observe.collector()?));
+        let shared = collector.clone();
+        let add = move |record| shared.lock().unwrap_or_else(PoisonError::into_inner).add(record);
+        let outcome = self.run(&Observers::new(&self.observe.options()?, Arc::new(add)));
+        let verdict = collector.lock().unwrap_or_else(PoisonError::into_inner).finish();
+        outcome.and(verdict).map(|verdict| verdict.unwrap_or(ExitCode::SUCCESS))
+    }
+
+    fn run(&self, observers: &Observers) -> Result<()> {
         let deadline = self.exec.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         let in_file = || self.file.display().to_string();
         let requested = self.gpu.requested()?;
@@ -109,6 +124,7 @@ impl Launch {
             threads,
             engine,
             statistics: self.exec.stats.is_some(),
+            observers: observers.all(),
             ..Options::default()
         };
         let mut runtime = Runtime::new(code.device, &options)?;
@@ -128,8 +144,7 @@ impl Launch {
         }
         buffers.save(&runtime)?;
         let engine = runtime.machine().engine().to_string();
-        self.exec.write_stats(&Stats { engine, dispatches: runtime.take_statistics() })?;
-        Ok(ExitCode::SUCCESS)
+        self.exec.write_stats(&Stats { engine, dispatches: runtime.take_statistics() })
     }
 
     fn explain(

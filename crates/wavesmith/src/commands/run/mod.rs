@@ -20,6 +20,7 @@ use self::process::Signals;
 use self::supervisor::{Outcome, Supervisor};
 use crate::exec::ExecOptions;
 use crate::gpu::GpuOptions;
+use crate::observed::{Collector, ObserveOptions};
 
 /// Run an unmodified ROCm program on an emulated GPU
 #[derive(clap::Args)]
@@ -38,16 +39,24 @@ pub struct Run {
 
     #[command(flatten)]
     exec: ExecOptions,
+
+    #[command(flatten)]
+    observe: ObserveOptions,
 }
 
 impl Run {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
         self.exec.check()?;
-        let config = self.config()?;
-        let Outcome { status, failed, used_gpu, dispatches } = self.supervise(&config)?;
+        let (config, mut collector) = (self.config()?, self.observe.collector()?);
+        let Outcome { status, failed, used_gpu, dispatches } =
+            self.supervise(&config, &mut collector)?;
+        let verdict = collector.finish()?;
 
         self.exec
             .write_stats(&Stats { engine: config.engine.resolve()?.to_string(), dispatches })?;
+        if let Some(verdict) = verdict {
+            return Ok(verdict);
+        }
         if failed {
             return Ok(ExitCode::FAILURE);
         }
@@ -75,11 +84,12 @@ impl Run {
             engine: exec.engine,
             statistics: exec.stats.is_some(),
             require_dispatch: exec.require_dispatch,
+            observe: self.observe.options()?,
             may_time_out: exec.timeout.is_some(),
         })
     }
 
-    fn supervise(&self, config: &Config) -> anyhow::Result<Outcome> {
+    fn supervise(&self, config: &Config, collector: &mut Collector) -> anyhow::Result<Outcome> {
         let signals = Signals::take_over()?;
         let context = "cannot make the GPU's files";
         let folder = SessionFolder::create().context(context)?;
@@ -93,7 +103,8 @@ impl Run {
         let program = signals
             .spawn(&mut command, self.exec.timeout.is_some())
             .with_context(|| format!("cannot run {}", self.command[0].display()))?;
-        Ok(Supervisor::new(listener, signals, program, folder.cleaner())?.run(self.exec.timeout)?)
+        Ok(Supervisor::new(listener, signals, program, folder.cleaner(), collector)?
+            .run(self.exec.timeout)?)
     }
 }
 

@@ -13,6 +13,7 @@ use wavesmith_machine::DispatchStats;
 use wavesmith_preload::report::Report;
 
 use super::process::{self, Signals};
+use crate::observed::Collector;
 
 /// How long the processes have to say where their waves are.
 const ANSWER_TIME: Duration = Duration::from_secs(3);
@@ -33,7 +34,8 @@ struct Connection {
     owes_answer: bool,
 }
 
-pub struct Supervisor {
+pub struct Supervisor<'a> {
+    collector: &'a mut Collector,
     listener: UnixListener,
     signals: Signals,
     program: Pid,
@@ -44,16 +46,17 @@ pub struct Supervisor {
     outcome: Outcome,
 }
 
-impl Supervisor {
+impl<'a> Supervisor<'a> {
     pub fn new(
         listener: UnixListener,
         signals: Signals,
         program: Pid,
         cleaner: Pid,
+        collector: &'a mut Collector,
     ) -> io::Result<Self> {
         listener.set_nonblocking(true)?;
         let (connections, warnings, outcome) = Default::default();
-        Ok(Self { listener, signals, program, cleaner, connections, warnings, outcome })
+        Ok(Self { collector, listener, signals, program, cleaner, connections, warnings, outcome })
     }
 
     pub fn run(mut self, timeout: Option<Duration>) -> io::Result<Outcome> {
@@ -120,6 +123,7 @@ impl Supervisor {
         for report in reports {
             match report {
                 Report::Dispatch(stats) => self.outcome.dispatches.push(stats),
+                Report::Observed(record) => self.collector.add(record),
                 Report::UsedGpu => self.outcome.used_gpu = true,
                 Report::Waves(text) => say(&text),
                 Report::Failure(text) => {

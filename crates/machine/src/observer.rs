@@ -1,0 +1,51 @@
+//! How checkers, profilers and tests see what a machine does.
+
+use std::sync::Arc;
+
+use wavesmith_engine::{Shape, Workgroup};
+use wavesmith_memory::AddressSpace;
+use wavesmith_object::KernelDescriptor;
+use wavesmith_semantics::region::Instrument;
+
+use crate::packet::Launch;
+use crate::{Device, QueueId, WorkgroupId};
+
+/// A dispatch of which no wave has run yet.
+pub struct DispatchInfo<'a> {
+    /// Its queue.
+    pub queue: QueueId,
+    /// The kernel's symbol, or its address if it has none.
+    pub symbol: &'a str,
+    /// What its packet asks for.
+    pub launch: &'a Launch,
+    /// The kernel's descriptor.
+    pub descriptor: &'a KernelDescriptor,
+    /// The address of the kernel's code.
+    pub entry: u64,
+    /// What each workgroup gets.
+    pub shape: &'a Shape,
+    /// The GPU.
+    pub device: &'a Device,
+    /// Guest memory.
+    pub space: &'a AddressSpace,
+}
+
+/// Sees a machine's dispatches. Calls come from worker threads, and must not wait for the GPU.
+///
+/// As an [`Instrument`], it sees the code of the workgroups that have [hooks](Workgroup::add_hooks).
+pub trait Observer: Instrument {
+    /// Returns what is to follow this dispatch, if anything.
+    fn dispatch_started(self: Arc<Self>, info: &DispatchInfo) -> Option<Arc<dyn DispatchObserver>>;
+}
+
+/// Sees the workgroups of a dispatch, each on the thread that runs it.
+pub trait DispatchObserver: Send + Sync {
+    /// Its waves have their initial registers, which may be changed, and have not run yet.
+    fn workgroup_started(&self, _id: WorkgroupId, _workgroup: &mut Workgroup) {}
+
+    /// Its waves have all ended, and hold the registers that they had at `s_endpgm`.
+    fn workgroup_finished(&self, _id: WorkgroupId, _workgroup: &mut Workgroup) {}
+
+    /// Every workgroup has finished, and the dispatch is about to be signalled.
+    fn finished(&self) {}
+}
