@@ -66,6 +66,10 @@ classes! {
     PREFETCH,
     /// A store that reads its data over more than one cycle.
     WIDE_STORE,
+    /// It loads only the low half of a register.
+    LOW_HALF,
+    /// It loads or stores only the high half of a register.
+    HIGH_HALF,
     /// A transcendental.
     TRANS,
     /// Double-precision arithmetic.
@@ -165,6 +169,8 @@ const NAMED: &[(&str, Class)] = &[
         ATOMIC,
     ),
     ("*_load_lds_* *_store_lds_* *_to_lds* *_from_lds*", Class::TRANSFER),
+    ("*_d16", Class::LOW_HALF),
+    ("*_d16_hi", Class::HIGH_HALF),
     ("tensor_*", Class::TENSOR),
     ("*_async_*", Class::ASYNC),
     ("ds_gws_* ds_ordered_count", any_of!(GDS | PINNED)),

@@ -8,8 +8,8 @@ use std::ops::Range;
 
 use wavesmith_isa::Target;
 
+use crate::waits::MEMORY_COUNTERS;
 use crate::waits::queue::Queue;
-use crate::waits::{MEMORY_COUNTERS, Wait};
 use crate::{Class, Routine, Span, Step};
 
 /// The state of a wave's pipelines.
@@ -51,11 +51,11 @@ impl Clock {
     /// Issues `step` as early as it can, but not before `earliest`, and says when that is.
     pub fn issue(&mut self, step: &Step, earliest: u64) -> u64 {
         let mut time = self.now.max(earliest).max(self.operands_ready(step));
-        if let Some(instruction) = step.instruction.as_ref().filter(|_| step.is(Class::WAIT)) {
-            let wait = Wait::of(instruction);
+        if step.is(Class::WAIT) {
             for (counter, _) in MEMORY_COUNTERS {
                 let finishes = &mut self.finishes[counter as usize];
-                let excess = wait
+                let excess = step
+                    .wait
                     .get(counter)
                     .map_or(0, |count| finishes.len().saturating_sub(count.into()));
                 time = finishes.drain(..excess).fold(time, u64::max);

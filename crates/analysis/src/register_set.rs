@@ -5,6 +5,8 @@ use std::ops::{BitOrAssign, Range, SubAssign};
 
 use wavesmith_isa::{Register, RegisterFile, Special};
 
+use crate::Span;
+
 const FIRST_TTMP: usize = 112;
 const FIRST_SPECIAL: usize = 128;
 pub(crate) const FIRST_VGPR: usize = 192;
@@ -52,7 +54,7 @@ impl RegisterSet {
 
     /// Adds a run of registers.
     pub fn insert(&mut self, register: Register) {
-        bits_of(register).for_each(|bit| self.0[bit / 64] |= 1 << (bit % 64));
+        self.insert_span(Span::of(register));
     }
 
     /// Adds every register of a file.
@@ -67,7 +69,28 @@ impl RegisterSet {
 
     /// Whether any register of a run is a member.
     pub fn overlaps(&self, register: Register) -> bool {
-        bits_of(register).any(|bit| self.has(bit))
+        self.overlaps_span(Span::of(register))
+    }
+
+    /// The words that hold a span's bits, each with those bits.
+    #[inline]
+    fn words_of(span: Span) -> impl Iterator<Item = (usize, u64)> {
+        let Range { start, end } = span.numbers();
+        (start / 64..end.div_ceil(64)).map(move |word| {
+            let (low, high) =
+                (start.saturating_sub(word * 64), (word * 64 + 64).saturating_sub(end));
+            (word, u64::MAX << low & u64::MAX >> high)
+        })
+    }
+
+    #[inline]
+    pub(crate) fn insert_span(&mut self, span: Span) {
+        Self::words_of(span).for_each(|(word, bits)| self.0[word] |= bits);
+    }
+
+    #[inline]
+    pub(crate) fn overlaps_span(&self, span: Span) -> bool {
+        Self::words_of(span).any(|(word, bits)| self.0[word] & bits != 0)
     }
 
     /// Whether the two sets share a member.

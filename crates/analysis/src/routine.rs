@@ -41,7 +41,26 @@ pub struct Finding {
     /// What is missing.
     pub problem: Problem,
     /// What to put in front of it.
-    pub repair: Vec<Instruction>,
+    pub repair: Repair,
+}
+
+/// Instructions that would put a finding right.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Repair {
+    /// Any that wait for this.
+    Wait(Wait),
+    /// These.
+    Code(Vec<Instruction>),
+}
+
+impl Repair {
+    /// The fewest that do.
+    pub fn instructions(&self, platform: Platform) -> Vec<Instruction> {
+        match self {
+            Self::Wait(wait) => wait.instructions(platform),
+            Self::Code(code) => code.clone(),
+        }
+    }
 }
 
 impl fmt::Display for Problem {

@@ -8,6 +8,7 @@ use wavesmith_isa::{
 };
 
 use crate::register_set::{self, bits_of};
+use crate::waits::Wait;
 use crate::{Class, Statement, Timing};
 
 /// Registers, numbered densely across all files.
@@ -116,7 +117,12 @@ pub struct Step {
     pub tokens: Tokens,
     /// What it costs.
     pub timing: Timing,
+    /// What it is sure to wait for.
+    pub wait: Wait,
+    /// The signatures of all its registers, and of those that it writes.
     pub(crate) signature: u64,
+    pub(crate) written: u64,
+    pub(crate) hazards: crate::hazards::Parts,
 }
 
 impl Step {
@@ -167,13 +173,19 @@ impl Step {
                 }
             }
         }
+        let signature = |it: &Use| it.span.signature();
+        let may_wait = class.intersects(Class::WAIT | Class::WAIT_ALU)
+            || class.contains(Class::VALU | Class::PINNED);
         Self {
             instruction: Some(instruction),
             class,
-            signature: uses.iter().fold(0, |bits, it| bits | it.span.signature()),
+            signature: uses.iter().fold(0, |bits, it| bits | signature(it)),
+            written: uses.iter().filter(|it| it.writes).fold(0, |bits, it| bits | signature(it)),
+            hazards: crate::hazards::Parts::of(instruction.target(), class, &uses),
             uses,
             tokens: Tokens::NONE,
             timing: Timing::of(&instruction, class),
+            wait: if may_wait { Wait::of(&instruction) } else { Wait::NONE },
         }
     }
 
@@ -185,7 +197,10 @@ impl Step {
             uses: SmallVec::new(),
             tokens: Tokens::NONE,
             timing: Timing::default(),
+            wait: Wait::NONE,
             signature: u64::MAX,
+            written: u64::MAX,
+            hazards: Default::default(),
         }
     }
 
@@ -220,12 +235,19 @@ impl Step {
         self.uses.iter().any(|it| it.writes && it.span.overlaps(span))
     }
 
+    /// False only if neither writes a register of the other.
+    #[inline]
+    pub(crate) fn may_clash(&self, other: &Self) -> bool {
+        self.written & other.signature | self.signature & other.written != 0
+    }
+
     /// Whether it changes which lanes are active.
     pub fn writes_exec(&self) -> bool {
         self.uses.iter().any(|it| it.writes && it.file == RegisterFile::Special(Special::Exec))
     }
 
     /// How many wait states it provides.
+    #[inline]
     pub fn wait_states(&self) -> u8 {
         if self.is(Class::S_NOP) { (self.immediate() & 15) as u8 + 1 } else { 1 }
     }
@@ -245,6 +267,7 @@ impl Step {
 pub const SCHEDULING_MODE: u16 = 26 | 1 << 11;
 
 impl Statement for &Step {
+    #[inline]
     fn instruction(&self) -> Option<&Instruction> {
         self.instruction.as_ref()
     }

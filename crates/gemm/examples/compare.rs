@@ -8,11 +8,11 @@
 use std::collections::BTreeMap;
 use std::error::Error;
 
-use wavesmith_analysis::Class;
+use wavesmith_analysis::{Class, Decoder, Estimate, Routine};
 use wavesmith_gemm::{DataType, Layout, Options, generate, parse_numbers};
 use wavesmith_isa::Target;
 use wavesmith_object::{CodeObject, code_objects};
-use wavesmith_opt::{Function, functions_in};
+use wavesmith_opt::functions_in;
 use wavesmith_semantics::lift::matrix::Matrix;
 
 /// A tile, the shape of an instruction, and the size of a workgroup.
@@ -35,10 +35,10 @@ fn named_options(name: &str, target: Target) -> Option<Options> {
 
 /// The instruction of the main loop, and the loop's cycles for each of them. That loop is the
 /// innermost that both multiplies and loads.
-fn main_loop(function: &Function) -> Option<(Matrix, f64)> {
-    let (flow, estimate) = (function.flow(), function.estimate());
+fn main_loop(function: &Routine) -> Option<(Matrix, f64)> {
+    let estimate = Estimate::new(function);
     let of_class = |steps: &std::ops::Range<usize>, class| {
-        flow.steps[steps.clone()].iter().filter(move |step| step.is(class))
+        function.steps[steps.clone()].iter().filter(move |step| step.is(class))
     };
     let trip = estimate.loops.iter().find(|trip| {
         let has = |class| of_class(&trip.steps, class).next().is_some();
@@ -52,10 +52,13 @@ fn main_loop(function: &Function) -> Option<(Matrix, f64)> {
 fn compare(object: &CodeObject, lists_all: bool) -> Result<(), Box<dyn Error>> {
     let (target, metadata) = (object.target(), object.metadata()?);
     let mut fastest: BTreeMap<Shape, (f64, Options)> = BTreeMap::new();
-    for function in functions_in(object, |name| name.starts_with("Cijk_"))? {
-        let size = metadata.kernel(&function.name).and_then(|kernel| kernel.max_workgroup_size);
+    let mut decoder = Decoder::default();
+    for code in functions_in(object)?.iter().filter(|it| it.name.starts_with("Cijk_")) {
+        let listing = code.decode(&mut decoder);
+        let function = listing.routine();
+        let size = metadata.kernel(&code.name).and_then(|kernel| kernel.max_workgroup_size);
         let (Some(options), Some((matrix, cycles)), Some(size)) =
-            (named_options(&function.name, target), main_loop(&function), size)
+            (named_options(&code.name, target), main_loop(&function), size)
         else {
             continue;
         };

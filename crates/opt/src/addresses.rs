@@ -3,13 +3,10 @@
 //! Distances that are written as numbers get hidden labels, and are worked out again at the end.
 
 use rustc_hash::FxHashMap;
-use wavesmith_analysis::{Class, Span};
+use wavesmith_analysis::{Class, PC_REACH, Span, distance_added};
 use wavesmith_isa::{Field, Role, Value};
 
 use crate::{Error, Function, Hold, Item, Node, Op, Result};
-
-/// How far after `s_getpc_b64` its additions and its jump are sought.
-const REACH: usize = 16;
 
 /// A literal that is a distance in the code.
 #[derive(Clone, Debug, Default)]
@@ -42,20 +39,6 @@ fn is_getpc(node: &Node) -> bool {
 
 fn is_add_pc(op: &Op) -> bool {
     op.step.is(Class::BRANCH) && op.step.name() == "s_add_pc_i64"
-}
-
-/// The value of an instruction's literal, and the sum of all its constants.
-fn constants(op: &Op) -> Option<(i64, i64)> {
-    let (mut literal, mut sum) = (None, 0i64);
-    for operand in op.operands() {
-        sum = sum.wrapping_add(match operand.value {
-            Value::Literal(bits) => *literal.insert((bits as i32).into()),
-            Value::Literal64(bits) => *literal.insert(bits as i64),
-            Value::Integer(value) => value.into(),
-            _ => 0,
-        });
-    }
-    Some((literal?, sum))
 }
 
 impl Function {
@@ -106,16 +89,12 @@ impl Function {
             let (mut label, mut last) = (None, index);
             let followers =
                 (first..self.nodes.len()).filter(|&at| self.nodes[at].as_op().is_some());
-            for at in followers.take(REACH).collect::<Vec<_>>() {
+            for at in followers.take(PC_REACH).collect::<Vec<_>>() {
                 let text = text_of(&self.nodes[at]);
                 if at != index && is_getpc(&self.nodes[at]) {
                     break;
                 }
                 let op = self.op_mut(at);
-                let adds = op.step.name() == "s_add_i32"
-                    || is_add_pc(op)
-                    || op.step.name().starts_with("s_add_u")
-                        && pc.is_some_and(|pc| op.step.reads(pc));
                 if let Some(address) =
                     op.extra.as_mut().and_then(|it| it.address.as_mut()).filter(|it| it.is_symbolic)
                 {
@@ -128,9 +107,9 @@ impl Function {
                             (Some(offsets[at] - start), text.contains('@'));
                     }
                     (label, last) = (label.or(named.map(Box::from)), at);
-                } else if adds
-                    && last == index
-                    && let Some((_, distance)) = constants(op)
+                } else if last == index
+                    && op.instruction().is_some()
+                    && let Some(distance) = distance_added(&op.step, pc)
                 {
                     (label, last) = (label_at(start.wrapping_add(distance)), at);
                     let target = label.clone().map(|label| (label, distance));

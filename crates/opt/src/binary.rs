@@ -1,17 +1,28 @@
 //! The functions of a code object.
 
-use wavesmith_analysis::Platform;
-use wavesmith_isa::{Feature, decode};
-use wavesmith_object::{CodeObject, SymbolKind};
+use wavesmith_analysis::{Decoder, Listing, Platform};
+use wavesmith_isa::Feature;
+use wavesmith_object::{CodeObject, KernelDescriptor, SymbolKind};
 
-use crate::node::Origin;
-use crate::{Function, FunctionKind, Node, Op};
+/// A kernel or a function, as machine code.
+pub struct Code<'a> {
+    /// Its symbol.
+    pub name: String,
+    /// A kernel's descriptor.
+    pub descriptor: Option<KernelDescriptor>,
+    platform: Platform,
+    bytes: &'a [u8],
+}
 
-/// Decodes, one at a time, the kernels and functions of `object` whose names are wanted.
-pub fn functions_in<'a>(
-    object: &CodeObject<'a>,
-    mut is_wanted: impl FnMut(&str) -> bool + 'a,
-) -> wavesmith_object::Result<impl Iterator<Item = Function> + 'a> {
+impl Code<'_> {
+    /// Its instructions.
+    pub fn decode<'d>(&self, decoder: &'d mut Decoder) -> Listing<'d> {
+        decoder.decode(self.platform, self.bytes, self.descriptor.is_some())
+    }
+}
+
+/// The kernels and functions of `object`, in the order of their addresses.
+pub fn functions_in<'a>(object: &CodeObject<'a>) -> wavesmith_object::Result<Vec<Code<'a>>> {
     let target = object.target();
     let xnack = target.has(Feature::Xnack) && object.target_id().xnack != Some(false);
     let kernels: rustc_hash::FxHashMap<_, _> =
@@ -23,7 +34,7 @@ pub fn functions_in<'a>(
     symbols.retain(|it| it.kind == SymbolKind::Function || kernels.contains_key(&it.name));
     symbols.sort_by_key(|it| (it.section, it.address, !kernels.contains_key(&it.name)));
     symbols.dedup_by_key(|it| (it.section, it.address));
-    let mut pieces = Vec::new();
+    let mut functions = Vec::new();
     for (index, symbol) in symbols.iter().enumerate() {
         let Some(section) = sections.iter().find(|it| it.index == symbol.section && it.executable)
         else {
@@ -37,26 +48,14 @@ pub fn functions_in<'a>(
             .filter(|next| next.section == symbol.section)
             .map_or(u64::MAX, |next| next.address);
         let end = if symbol.size == 0 { next } else { symbol.address.saturating_add(symbol.size) };
-        pieces.push((symbol.name.clone(), &section.bytes[offset(symbol.address)..offset(end)]));
-    }
-    Ok(pieces.into_iter().filter(move |piece| is_wanted(&piece.0)).map(move |(name, code)| {
-        let descriptor = kernels.get(&name).copied();
+        let descriptor = kernels.get(&symbol.name).copied();
         let wave_size = descriptor.map_or(usual, |it| it.wave_size(target));
-        let kind = if descriptor.is_some() { FunctionKind::Kernel } else { FunctionKind::Callee };
-        let mut function = Function {
+        functions.push(Code {
+            name: symbol.name.to_string(),
             descriptor,
-            ..Function::new(&name, Platform { target, wave_size, xnack }, kind)
-        };
-        function.nodes.reserve(code.len() / 6);
-        let mut offset = 0;
-        while offset < code.len() {
-            let op =
-                decode(target, wave_size, &code[offset..]).map_or_else(|_| Op::opaque(4), Op::new);
-            let origin = Origin { place: offset as u32, ..Origin::default() };
-            offset += op.size();
-            function.nodes.push(Node { origin: Some(origin), ..Node::op(op) });
-        }
-        function.interpret(|_| String::new());
-        function
-    }))
+            platform: Platform { target, wave_size, xnack },
+            bytes: &section.bytes[offset(symbol.address)..offset(end)],
+        });
+    }
+    Ok(functions)
 }

@@ -1,82 +1,106 @@
 //! What is wrong with a function, found without running it.
 
-use wavesmith_analysis::{Class, Problem, Span};
-use wavesmith_isa::{Feature, Generation, Register, RegisterFile};
+use std::borrow::Cow;
+
+use wavesmith_analysis::{Class, Platform, Problem, Repair, Routine, Span};
+use wavesmith_isa::{Feature, Generation, Register, RegisterFile, Target};
 use wavesmith_object::KernelDescriptor;
 use wavesmith_object::descriptor::{ACCUM_OFFSET, GRANULATED_SGPR_COUNT};
 
+use crate::Function;
 use crate::text::plain;
-use crate::{Flow, Function};
 
-/// One fault. Nodes are named by their index in the function.
+/// One fault. It names instructions by their index: among the nodes of a [`Function`], or among the
+/// steps of a [`Routine`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Complaint {
     /// The rule's name: `missing-wait`, `descriptor`, `unknown-instruction` or that of a hazard.
     pub rule: &'static str,
     /// What is wrong.
-    pub message: String,
+    pub message: Cow<'static, str>,
     /// The instruction that is at fault.
     pub node: usize,
     /// The earlier instruction that it depends on.
     pub cause: Option<usize>,
-    /// The instructions that would put it right, if they stood in front of it.
-    pub repair: Vec<String>,
+    /// What would put it right, if it stood in front of it.
+    pub repair: Option<Repair>,
+}
+
+impl Complaint {
+    /// The repair, as assembly.
+    pub fn needs(&self, platform: Platform) -> Vec<String> {
+        self.repair.iter().flat_map(|it| it.instructions(platform)).map(|it| plain(&it)).collect()
+    }
 }
 
 impl Function {
-    /// Finds missing waits, hazards, registers beyond the descriptor's, and code that is not
-    /// understood, which can therefore not be checked.
+    /// Its [`complaints`].
     pub fn check(&self) -> Vec<Complaint> {
         let flow = self.flow();
-        let found = flow.routine().check().into_iter().map(|finding| {
-            let (rule, message) = match finding.problem {
-                Problem::Wait(_) => (
-                    "missing-wait",
-                    "a register is used while an earlier instruction may not be done with it",
-                ),
-                Problem::Hazard(hazard) => (hazard.name, hazard.description),
-            };
-            let (node, cause) = (flow.nodes[finding.at], finding.cause.map(|at| flow.nodes[at]));
-            Complaint {
-                rule,
-                message: message.into(),
-                node,
-                cause,
-                repair: finding.repair.iter().map(plain).collect(),
-            }
-        });
-        let mut complaints: Vec<Complaint> = found.collect();
-        let mut add = |rule, at: usize, message| {
-            complaints.push(Complaint {
-                rule,
-                message,
-                node: flow.nodes[at],
-                cause: None,
-                repair: Vec::new(),
-            })
-        };
-        if let Some(at) = (0..flow.steps.len())
-            .find(|&at| flow.steps[at].is(Class::OPAQUE) && flow.graph.is_reachable(at))
-        {
-            add(
-                "unknown-instruction",
-                at,
-                "this is not an instruction that we know, so the code around it is unchecked"
-                    .into(),
-            );
+        let mut found = complaints(&flow.routine(), self.descriptor.as_ref());
+        for it in &mut found {
+            (it.node, it.cause) = (flow.nodes[it.node], it.cause.map(|at| flow.nodes[at]));
         }
-        for (at, message) in
-            self.descriptor.iter().flat_map(|descriptor| self.overruns(&flow, descriptor))
-        {
-            add("descriptor", at, message);
-        }
-        complaints.sort_by_key(|complaint| complaint.node);
-        complaints
+        found
     }
+}
 
-    /// The first use of the highest register of each file, where the descriptor gives too few.
-    fn overruns(&self, flow: &Flow, descriptor: &KernelDescriptor) -> Vec<(usize, String)> {
-        let target = self.platform.target;
+/// Finds missing waits, hazards, registers beyond the descriptor's, and code that is not
+/// understood, which can therefore not be checked.
+pub fn complaints(routine: &Routine, descriptor: Option<&KernelDescriptor>) -> Vec<Complaint> {
+    let found = routine.check().into_iter().map(|finding| {
+        let (rule, message) = match finding.problem {
+            Problem::Wait(_) => (
+                "missing-wait",
+                "a register is used while an earlier instruction may not be done with it",
+            ),
+            Problem::Hazard(hazard) => (hazard.name, hazard.description),
+        };
+        let (node, cause, repair) = (finding.at, finding.cause, Some(finding.repair));
+        Complaint { rule, message: message.into(), node, cause, repair }
+    });
+    let mut complaints: Vec<Complaint> = found.collect();
+    let mut add = |rule, node, message| {
+        complaints.push(Complaint { rule, message, node, cause: None, repair: None })
+    };
+    let mut allowances = descriptor.map(|it| Allowance::all(routine.platform.target, it));
+    let mut unknown = None;
+    let reachable = routine.graph.blocks().iter().filter(|block| block.is_reachable);
+    for at in reachable.flat_map(|block| block.statements.clone()) {
+        unknown = unknown.or(routine.steps[at].is(Class::OPAQUE).then_some(at));
+        let Some([vgprs, agprs, sgprs]) = &mut allowances else { continue };
+        for it in &routine.steps[at].uses {
+            match it.file {
+                RegisterFile::Vgpr => vgprs.note(at, it.span),
+                RegisterFile::Agpr => agprs.note(at, it.span),
+                RegisterFile::Sgpr => sgprs.note(at, it.span),
+                _ => {}
+            }
+        }
+    }
+    if let Some(at) = unknown {
+        let why = "this is not an instruction that we know, so the code around it is unchecked";
+        add("unknown-instruction", at, why.into());
+    }
+    for (at, message) in allowances.iter().flatten().filter_map(Allowance::overrun) {
+        add("descriptor", at, message.into());
+    }
+    complaints.sort_by_key(|complaint| complaint.node);
+    complaints
+}
+
+/// How many registers of a file a descriptor gives, and how far the code goes beyond them.
+struct Allowance {
+    name: &'static str,
+    declared: usize,
+    /// The numbers of the file's registers, up to the highest that is declared or used.
+    numbers: std::ops::Range<usize>,
+    /// The first use of that one, if it is not declared.
+    culprit: Option<usize>,
+}
+
+impl Allowance {
+    fn all(target: Target, descriptor: &KernelDescriptor) -> [Self; 3] {
         let total = descriptor.vgprs(target);
         let (vgprs, agprs) = match (descriptor.get(ACCUM_OFFSET) + 1) * 4 {
             first if target.has(Feature::UnifiedAccumulators) => {
@@ -89,32 +113,29 @@ impl Function {
             _ => target.addressable_sgprs(),
         };
         let files = [
-            (RegisterFile::Vgpr, 'v', "VGPRs", vgprs),
-            (RegisterFile::Agpr, 'a', "AGPRs", agprs),
-            (RegisterFile::Sgpr, 's', "SGPRs", sgprs),
+            (RegisterFile::Vgpr, "VGPRs", vgprs),
+            (RegisterFile::Agpr, "AGPRs", agprs),
+            (RegisterFile::Sgpr, "SGPRs", sgprs),
         ];
-        let overrun = |(file, letter, name, declared): (RegisterFile, char, &str, u32)| {
-            let first = Span::of(Register::new(file, 0, 1)).numbers().start;
-            let uses = flow
-                .steps
-                .iter()
-                .enumerate()
-                .flat_map(|(at, step)| step.uses.iter().map(move |it| (at, it)));
-            let beyond = uses.filter(|(at, it)| {
-                it.file == file
-                    && it.span.numbers().end - first > declared as usize
-                    && flow.graph.is_reachable(*at)
-            });
-            let (at, highest) =
-                beyond.min_by_key(|(_, it)| std::cmp::Reverse(it.span.numbers().end))?;
-            let index = highest.span.numbers().end - first - 1;
-            Some((
-                at,
-                format!(
-                    "{letter}{index} is used, but the descriptor declares only {declared} {name}"
-                ),
-            ))
-        };
-        files.into_iter().filter_map(overrun).collect()
+        files.map(|(file, name, declared)| {
+            let (first, declared) =
+                (Span::of(Register::new(file, 0, 1)).numbers().start, declared as usize);
+            Self { name, declared, numbers: first..first + declared, culprit: None }
+        })
+    }
+
+    fn note(&mut self, at: usize, span: Span) {
+        if span.numbers().end > self.numbers.end {
+            (self.numbers.end, self.culprit) = (span.numbers().end, Some(at));
+        }
+    }
+
+    fn overrun(&self) -> Option<(usize, String)> {
+        let (at, Self { name, declared, .. }) = (self.culprit?, self);
+        let register = format!("{}{}", name[..1].to_ascii_lowercase(), self.numbers.len() - 1);
+        Some((
+            at,
+            format!("{register} is used, but the descriptor declares only {declared} {name}"),
+        ))
     }
 }

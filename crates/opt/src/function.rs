@@ -4,9 +4,8 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use wavesmith_analysis::{
-    Banks, Class, Destination, Estimate, Finding, Graph, Platform, Routine, Step, VgprBanks,
+    Class, Destination, Estimate, Finding, Graph, Platform, Routine, Step, in_context,
 };
-use wavesmith_isa::{Feature, RegisterFile};
 use wavesmith_object::KernelDescriptor;
 
 use crate::{Error, Hold, Item, Node, Op, Result};
@@ -72,7 +71,11 @@ impl Flow<'_> {
     /// What to insert, and before which nodes, to repair `findings`.
     pub(crate) fn repairs(&self, findings: Vec<Finding>) -> Vec<(usize, Node)> {
         let each = |found: Finding| {
-            found.repair.into_iter().map(move |it| (self.nodes[found.at], it.into()))
+            found
+                .repair
+                .instructions(self.function.platform)
+                .into_iter()
+                .map(move |it| (self.nodes[found.at], it.into()))
         };
         findings.into_iter().flat_map(each).collect()
     }
@@ -223,44 +226,12 @@ impl Function {
         if self.kind == FunctionKind::Callee && !self.ops().any(returns) {
             self.kind = FunctionKind::Fragment;
         }
-        if self.platform.target.has(Feature::VgprBanks)
-            && !self.is_raised
-            && self.has(Class::SET_BANKS)
-        {
-            self.apply_banks();
-        }
-        let mut is_indexing = false;
-        for node in &mut self.nodes {
-            let Item::Op(Op { step, .. }) = &mut node.item else { continue };
-            if step.is(Class::PINNED)
-                && matches!(step.name(), "s_set_gpr_idx_on" | "s_set_gpr_idx_off")
-            {
-                is_indexing = step.name() == "s_set_gpr_idx_on";
-            } else if is_indexing && step.is(Class::VALU) {
-                step.class |= Class::INDEXED | Class::PINNED;
-            }
-        }
-    }
-
-    fn apply_banks(&mut self) {
         let flow = self.flow();
-        let banks = VgprBanks::new(&flow.steps, &flow.graph, Banks::ZERO, Banks::ZERO);
-        for (at, index) in flow.nodes.into_iter().enumerate() {
-            let Item::Op(op) = &mut self.nodes[index].item else { continue };
-            let before = banks.before(at);
-            if before == Banks::ZERO || !op.step.uses.iter().any(|it| it.file == RegisterFile::Vgpr)
-            {
-                continue;
-            }
-            let known = |pair: u8| before.of_operand(pair).map(|bank| bank << (2 * pair));
-            let bits = (0..4).filter_map(known).sum();
-            if let Some(&instruction) = op.instruction() {
-                op.replace(instruction.with_vgpr_banks(bits));
-            }
-            if before.get().is_none()
-                && (0..4).any(|pair| op.banks().1 >> (2 * pair) & 3 != 0 && known(pair).is_none())
-            {
-                op.step.class |= Class::INDEXED | Class::PINNED;
+        let has_full_numbers = self.is_raised || !self.has(Class::SET_BANKS);
+        let (changed, nodes) = (in_context(&flow.steps, &flow.graph, has_full_numbers), flow.nodes);
+        for (at, step) in changed {
+            if let Item::Op(op) = &mut self.nodes[nodes[at]].item {
+                op.step = step;
             }
         }
     }

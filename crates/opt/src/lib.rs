@@ -19,8 +19,8 @@ mod remarks;
 mod text;
 mod verify;
 
-pub use binary::functions_in;
-pub use check::Complaint;
+pub use binary::{Code, functions_in};
+pub use check::{Complaint, complaints};
 pub use function::{Flow, Function, FunctionKind};
 pub use module::{Format, Module};
 pub use node::{Hold, Item, Node};

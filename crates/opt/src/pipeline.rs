@@ -1,7 +1,7 @@
 //! What `-O0` to `-O3` do.
 
 use rustc_hash::FxHashMap;
-use wavesmith_analysis::waits::{Counter, Scope, Wait};
+use wavesmith_analysis::waits::{Counter, Scope};
 use wavesmith_analysis::{Class, Step};
 use wavesmith_isa::{Generation, Instruction};
 
@@ -139,12 +139,7 @@ impl Function {
     /// Whether it turns on expert scheduling, or has the waits of code that runs under that.
     fn may_be_expert(&self, steps: &[&Step]) -> bool {
         let is_expert_wait = |step: &&Step| {
-            let wait = step
-                .instruction
-                .as_ref()
-                .filter(|_| step.is(Class::WAIT_ALU))
-                .map_or(Wait::NONE, Wait::of);
-            wait.get(Counter::VaVdst).or(wait.get(Counter::VmVsrc)).is_some()
+            step.wait.get(Counter::VaVdst).or(step.wait.get(Counter::VmVsrc)).is_some()
         };
         self.platform.target.generation() >= Generation::Gfx12
             && (steps.iter().any(|step| step.writes_scheduling_mode())
@@ -173,8 +168,8 @@ impl Function {
             if is_work(&node) {
                 follows_special = is_special(node);
             } else if let Some(instruction) = node.free_op().and_then(|op| op.instruction()) {
-                let holds =
-                    node.is(Class::WAIT_ALU) && Wait::of(instruction).get(Counter::Hold).is_some();
+                let holds = node.is(Class::WAIT_ALU)
+                    && node.step().is_some_and(|it| it.wait.get(Counter::Hold).is_some());
                 let is_guard = !node.is(Class::WAIT)
                     && (holds || follows_special || next_work[at].is_none_or(is_special));
                 is_stripped[at] = node.is(hints) || node.is(fillers) && !is_guard;

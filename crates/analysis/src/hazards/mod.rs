@@ -8,15 +8,17 @@ mod rule;
 mod scalars;
 mod table;
 
-use rule::{Between, Gap, Measure, Remedy, Rule};
+use std::sync::LazyLock;
+
+use rule::{Between, Gap, LONGEST_GAP, Measure, Remedy, Rule};
 use scalars::Scalars;
 use table::RULES;
-use wavesmith_isa::{Feature, Instruction, Register, Role, Special, Value};
+use wavesmith_isa::{Feature, Instruction, Register, Role, Special, Target, Value};
 
 use crate::platform::Family;
 use crate::routine::Tracker;
-use crate::waits::{Wait, null};
-use crate::{Class, Finding, Platform, Problem, Routine, Step};
+use crate::waits::null;
+use crate::{Class, Finding, Platform, Problem, Repair, Routine, Step, Use};
 
 /// A rule that was broken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,39 +38,104 @@ pub enum Caution {
     Disputed,
 }
 
+/// Some of a family's rules, by their places in [`rules_of`].
+type RuleSet = u64;
+
+fn rules_of(family: Family) -> &'static [&'static Rule] {
+    static BY_FAMILY: LazyLock<Vec<Vec<&Rule>>> = LazyLock::new(|| {
+        let of = |family| RULES.iter().filter(|rule| rule.on.contains(family)).collect::<Vec<_>>();
+        let lists: Vec<_> = Family::all().iter().map(of).collect();
+        assert!(lists.iter().all(|rules| rules.len() <= RuleSet::BITS as usize));
+        lists
+    });
+    &BY_FAMILY[family.bits().trailing_zeros() as usize]
+}
+
+fn select(rules: &[&Rule], is_wanted: impl Fn(&Rule) -> bool) -> RuleSet {
+    rules.iter().enumerate().fold(0, |set, (at, rule)| set | RuleSet::from(is_wanted(rule)) << at)
+}
+
+fn members(mut set: RuleSet) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (set != 0).then(|| set.trailing_zeros() as usize);
+        set &= set.wrapping_sub(1);
+        lowest
+    })
+}
+
+/// The rules in which an instruction may come first, and those in which it may come second.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Parts {
+    first: RuleSet,
+    second: RuleSet,
+}
+
+impl Parts {
+    pub fn of(target: Target, class: Class, uses: &[Use]) -> Self {
+        let mut parts = Self::default();
+        for (at, rule) in rules_of(Family::of(target)).iter().enumerate() {
+            let [first, second] = rule.parts(class, uses).map(|it| RuleSet::from(it) << at);
+            parts = Self { first: parts.first | first, second: parts.second | second };
+        }
+        parts
+    }
+}
+
 /// The rules of one platform.
 pub struct Rules {
     platform: Platform,
     family: Family,
-    rules: Vec<&'static Rule>,
+    rules: &'static [&'static Rule],
+    enabled: RuleSet,
+    /// Those that hold whatever the registers are.
+    unlinked: RuleSet,
+    /// For each number of wait states, those that count them and may ask for more.
+    longer: [RuleSet; LONGEST_GAP as usize],
 }
 
 impl Rules {
     /// Selects the rules.
     pub fn new(platform: Platform, caution: Caution) -> Self {
         let family = Family::of(platform.target);
-        let rules = RULES.iter().filter(|rule| {
-            rule.on.contains(family)
-                && (platform.xnack || !rule.needs_xnack)
+        let rules = rules_of(family);
+        let enabled = select(rules, |rule| {
+            (platform.xnack || !rule.needs_xnack)
                 && (caution == Caution::Disputed || !rule.is_disputed)
                 && (platform.wave_size.lanes() == 64 || rule.between != Between::ExecAndResult)
         });
-        Self { platform, family, rules: rules.collect() }
+        let unlinked = select(rules, |rule| rule.links.is_empty());
+        let longer =
+            std::array::from_fn(|gap| select(rules, |it| it.longest_gap() > Some(gap as u8)));
+        Self { platform, family, rules, enabled, unlinked, longer }
     }
 
     /// How many instructions between the two would spare all filler. It is for schedulers, and
     /// leaves out rules that depend on more than the pair's registers.
     pub fn distance(&self, first: &Step, second: &Step) -> u8 {
-        let is_simple = |rule: &&&Rule| {
-            first.is(rule.first.0)
-                && second.is(rule.second.0)
-                && !first.is(rule.first.1)
-                && !rule.links.is_empty()
-                && matches!(rule.remedy, Remedy::Nops | Remedy::VectorNops)
+        let is_simple = |rule: &&Rule| {
+            matches!(rule.remedy, Remedy::Nops | Remedy::VectorNops)
                 && rule.between == Between::Anything
         };
-        let gaps = self.rules.iter().filter(is_simple).map(|it| it.gap(first, second, self.family));
-        gaps.max().unwrap_or(0)
+        let shared = first.hazards.first & second.hazards.second & self.enabled & !self.unlinked;
+        let rules = members(shared).map(|at| self.rules[at]).filter(is_simple);
+        rules.map(|rule| rule.gap(first, second, self.family)).max().unwrap_or(0)
+    }
+
+    /// The rules that `first` starts, but for those whose gaps surely pass within `rest`, the
+    /// instructions that follow it in its block.
+    #[inline]
+    fn started_by(&self, first: &Step, rest: &[&Step]) -> RuleSet {
+        let mut undecided = first.hazards.first & self.enabled;
+        let mut started = undecided & !self.longer[0];
+        for (distance, longer) in self.longer.iter().enumerate() {
+            undecided &= longer;
+            let Some(next) = rest.get(distance).filter(|_| undecided != 0) else {
+                return started | undecided;
+            };
+            let possible = if first.may_clash(next) { RuleSet::MAX } else { self.unlinked };
+            started |= undecided & next.hazards.second & possible;
+        }
+        started
     }
 
     fn remedy(&self, remedy: Remedy, missing: u8, second: &Step) -> Vec<Instruction> {
@@ -103,7 +170,7 @@ impl Rules {
 pub fn missing(routine: &Routine, caution: Caution) -> Vec<Finding> {
     let mut rules = Rules::new(routine.platform, caution);
     // Windows that no instruction here could run into would only be carried along.
-    rules.rules.retain(|rule| routine.steps.iter().any(|step| step.is(rule.second.0)));
+    rules.enabled &= routine.steps.iter().fold(0, |set, step| set | step.hazards.second);
     let state = |is_callee| State {
         routine,
         rules: &rules,
@@ -115,8 +182,6 @@ pub fn missing(routine: &Routine, caution: Caution) -> Vec<Finding> {
 
 #[derive(Clone, Copy)]
 struct Window {
-    /// The second classes of its rule.
-    concerns: Class,
     origin: u32,
     rule: u8,
     reach: u8,
@@ -164,12 +229,7 @@ impl State<'_> {
     }
 
     fn advance(&mut self, step: &Step) {
-        let wait = step
-            .instruction
-            .as_ref()
-            .filter(|_| step.is(Class::WAIT | Class::WAIT_ALU))
-            .map(Wait::of);
-        let (rules, steps) = (&self.rules.rules, self.routine.steps);
+        let (rules, steps) = (self.rules.rules, self.routine.steps);
         self.windows.retain_mut(|window| {
             let rule = rules[usize::from(window.rule)];
             window.elapsed += rule.progress(step);
@@ -184,29 +244,27 @@ impl State<'_> {
                     window.seen > 1
                 }
                 Between::ExecAndResult => {
-                    window.seen = (window.seen + u8::from(step.is(Class::SALU) && step.writes_exec())).min(8);
+                    window.seen =
+                        (window.seen + u8::from(step.is(Class::SALU) && step.writes_exec())).min(8);
                     steps[window.origin as usize].span(Role::Vdst).is_some_and(|it| step.writes(it))
                 }
             };
-            let is_awaited = || matches!((wait, rule.remedy), (Some(wait), Remedy::Wait(remedy)) if wait.implies(remedy));
-            window.elapsed < window.reach && !is_over && !rule.until.is_some_and(|ends| ends(step)) && !is_awaited()
+            let is_awaited =
+                || matches!(rule.remedy, Remedy::Wait(remedy) if step.wait.implies(remedy));
+            window.elapsed < window.reach
+                && !is_over
+                && !rule.until.is_some_and(|ends| ends(step))
+                && !is_awaited()
         });
-        if let (Some(scalars), Some(wait)) = (&mut self.scalars, wait) {
-            scalars.wait(wait);
-        }
     }
 
     fn open(&mut self, at: usize, step: &Step) {
-        for (index, rule) in self.rules.rules.iter().enumerate().filter(|it| it.1.may_start(step)) {
+        let graph = self.routine.graph;
+        let rest = &self.routine.steps[at + 1..graph.blocks()[graph.block_of(at)].statements.end];
+        for index in members(self.rules.started_by(step, rest)) {
+            let rule = self.rules.rules[index];
             let (origin, reach) = (at as u32, rule.reach(step));
-            let window = Window {
-                concerns: rule.second.0,
-                origin,
-                rule: index as u8,
-                reach,
-                elapsed: 0,
-                seen: 0,
-            };
+            let window = Window { origin, rule: index as u8, reach, elapsed: 0, seen: 0 };
             // Windows that distance does not close would pile up, so the new replaces its like.
             if matches!(rule.gap, Gap::Endless)
                 || rule.measure == Measure::Instructions(Class::V_NOP)
@@ -226,7 +284,7 @@ impl State<'_> {
     }
 
     fn find(&self, at: usize, step: &Step) -> Option<Finding> {
-        let concerned = self.windows.iter().filter(|window| step.is(window.concerns));
+        let concerned = self.windows.iter().filter(|it| step.hazards.second >> it.rule & 1 != 0);
         let short =
             concerned.map(|window| (self.shortfall(window, step), window)).filter(|it| it.0 > 0);
         // A remedy of another kind also provides wait states, so it goes first.
@@ -238,7 +296,7 @@ impl State<'_> {
             at,
             cause: Some(window.origin as usize),
             problem: Problem::Hazard(Hazard { name, description }),
-            repair: self.rules.remedy(remedy, missing, step),
+            repair: Repair::Code(self.rules.remedy(remedy, missing, step)),
         })
     }
 }
@@ -263,19 +321,24 @@ impl Tracker for State<'_> {
 
     fn pass(&mut self, at: usize, findings: &mut Vec<Finding>) {
         let step = self.routine.steps[at];
-        let routine = self.routine;
-        let mut next = self.scalars.as_mut().and_then(|scalars| scalars.pass(routine, at));
-        while let Some(finding) = next.take().or_else(|| self.find(at, step)) {
-            assert!(!finding.repair.is_empty(), "{} has no remedy here", finding.problem);
-            let scalars = self.scalars.take();
-            finding.repair.iter().for_each(|&filler| self.advance(&Step::new(filler)));
-            self.scalars = scalars;
-            findings.push(finding);
+        if let Some(scalars) = &mut self.scalars {
+            findings.extend(scalars.pass(self.routine, at));
+            if step.is(Class::WAIT | Class::WAIT_ALU) {
+                scalars.wait(step.wait);
+            }
         }
-        self.advance(step);
+        if !self.windows.is_empty() {
+            while let Some(finding) = self.find(at, step) {
+                let fillers = finding.repair.instructions(self.routine.platform);
+                assert!(!fillers.is_empty(), "{} has no remedy here", finding.problem);
+                fillers.into_iter().for_each(|filler| self.advance(&Step::new(filler)));
+                findings.push(finding);
+            }
+            self.advance(step);
+        }
         if step.is(Class::CALL | Class::OPAQUE) {
             self.windows.clear();
-        } else {
+        } else if step.hazards.first & self.rules.enabled != 0 {
             self.open(at, step);
         }
     }

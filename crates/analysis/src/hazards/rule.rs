@@ -6,6 +6,9 @@ use crate::platform::Family;
 use crate::waits::Wait;
 use crate::{Class, Step, Use};
 
+/// No gap has more wait states.
+pub(super) const LONGEST_GAP: u8 = 20;
+
 /// Chooses some of an instruction's registers.
 pub(super) type Pick = fn(&Use) -> bool;
 
@@ -60,7 +63,7 @@ pub(super) struct Rule {
     /// Classes of which an instruction has any, and classes of which it has none.
     pub first: (Class, Class),
     pub second: (Class, Class),
-    /// Registers of the two that overlap. With no links, any pair is a hazard.
+    /// Registers of the two that overlap, and that one of them writes. With no links, any pair is a hazard.
     pub links: &'static [(Pick, Pick)],
     /// A further condition on the pair.
     pub when: fn(&Step, &Step) -> bool,
@@ -93,12 +96,24 @@ impl Rule {
         is_disputed: false,
     };
 
-    #[inline]
-    pub fn may_start(&self, first: &Step) -> bool {
-        first.is(self.first.0)
-            && !first.is(self.first.1)
-            && (self.links.is_empty()
-                || self.links.iter().any(|link| first.uses.iter().any(link.0)))
+    /// Whether an instruction may be the first of the two, and whether the second.
+    pub fn parts(&self, class: Class, uses: &[Use]) -> [bool; 2] {
+        let fits = |(any, none): (Class, Class), pick: fn(&(Pick, Pick)) -> Pick| {
+            class.intersects(any)
+                && !class.intersects(none)
+                && (self.links.is_empty()
+                    || self.links.iter().any(|link| uses.iter().any(pick(link))))
+        };
+        [fits(self.first, |link| link.0), fits(self.second, |link| link.1)]
+    }
+
+    /// The most wait states that its gap ever has, if it is counted in those.
+    pub fn longest_gap(&self) -> Option<u8> {
+        match (self.gap, self.measure) {
+            (Gap::Fixed(gap), Measure::WaitStates) => Some(gap),
+            (Gap::Matrix(_), Measure::WaitStates) => Some(LONGEST_GAP),
+            _ => None,
+        }
     }
 
     /// The gap that the pair needs, which is zero if the rule does not concern it.
@@ -111,7 +126,7 @@ impl Rule {
         let applies = second.is(self.second.0)
             && !second.is(self.second.1)
             && (self.links.is_empty()
-                || first.signature & second.signature != 0 && self.links.iter().any(is_linked))
+                || first.may_clash(second) && self.links.iter().any(is_linked))
             && (self.when)(first, second);
         match self.gap {
             _ if !applies => 0,

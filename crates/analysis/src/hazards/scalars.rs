@@ -9,7 +9,7 @@ use wavesmith_isa::{RegisterFile, Special, WaveSize};
 use super::Hazard;
 use crate::platform::Family;
 use crate::waits::{Counter, Wait};
-use crate::{Class, Destination, Finding, Platform, Problem, Routine, Span, Step, Use};
+use crate::{Class, Destination, Finding, Platform, Problem, Repair, Routine, Span, Step, Use};
 
 const HAZARD: Hazard = Hazard {
     name: "stale-sgpr",
@@ -76,7 +76,14 @@ impl Scalars {
 
     pub fn pass(&mut self, routine: &Routine, at: usize) -> Option<Finding> {
         let step = routine.steps[at];
-        let (reads, writes) = (union(step, |it| it.reads), union(step, |it| it.writes));
+        let (mut reads, mut writes) = (0, 0);
+        for it in step.uses.iter().filter(|it| !it.span.is_vector()) {
+            reads |= if it.reads { bits(it) } else { 0 };
+            writes |= if it.writes { bits(it) } else { 0 };
+        }
+        if reads | writes == 0 && !step.is(Class::SMEM | Class::CALL | Class::BRANCH) {
+            return None;
+        }
         if !step.is(Class::SALU | Class::VALU) {
             if self.masks_only {
                 self.read_by_valu &= !writes;
@@ -130,7 +137,7 @@ impl Scalars {
             self.read_by_valu &= !writes;
         }
         (wait != Wait::NONE).then(|| {
-            let repair = wait.instructions(routine.platform);
+            let repair = Repair::Wait(wait);
             Finding { at, cause: None, problem: Problem::Hazard(HAZARD), repair }
         })
     }

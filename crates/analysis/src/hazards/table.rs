@@ -33,8 +33,7 @@ fn hardware_register(step: &Step) -> u16 {
 }
 
 fn drains(step: &Step, counters: &[Counter]) -> bool {
-    step.is(Class::WAIT)
-        && step.instruction.is_some_and(|it| Wait::of(&it).implies(Wait::drain(counters)))
+    step.wait.implies(Wait::drain(counters))
 }
 
 /// A rule that holds between a vector ALU instruction and a later one, unless it says otherwise.

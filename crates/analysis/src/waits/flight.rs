@@ -2,10 +2,10 @@
 
 use wavesmith_isa::Target;
 
-use super::facts::{Facts, Outcome};
+use super::facts::{Facts, Passage};
 use super::queue::{Order, Queue};
 use super::{Counter, Wait};
-use crate::{Span, Tokens};
+use crate::{RegisterSet, Span, Step, Tokens};
 
 /// What an unfinished operation has yet to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,6 +30,19 @@ pub(super) enum Claim {
     MaintainCache,
 }
 
+impl Claim {
+    fn span(self) -> Option<Span> {
+        match self {
+            Self::Result(span)
+            | Self::OrderedResult(span)
+            | Self::HighResult(span)
+            | Self::LowResult(span)
+            | Self::Source(span) => Some(span),
+            _ => None,
+        }
+    }
+}
+
 /// A place in a queue: how many operations had entered it, this one included.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Ticket {
@@ -52,8 +65,10 @@ pub(super) struct Entry {
 }
 
 impl Entry {
-    fn key(&self) -> (Claim, Queue, Queue) {
-        (self.claim, self.ticket.queue, self.finish.queue)
+    /// Whether the two differ at most in their ages and their paths.
+    fn is_like(&self, other: &Self) -> bool {
+        let key = |it: &Self| (it.claim, it.ticket.queue, it.finish.queue);
+        self.signature == other.signature && key(self) == key(other)
     }
 }
 
@@ -62,27 +77,36 @@ pub(super) struct Flight {
     target: Target,
     entered: [i32; Queue::COUNT],
     pub entries: Vec<Entry>,
+    /// The registers of the entries, and perhaps of some that have gone.
+    claimed: RegisterSet,
     /// What holds on every path.
     facts: Facts,
 }
 
 impl Flight {
     pub fn new(target: Target) -> Self {
-        Self { target, entered: [0; Queue::COUNT], entries: Vec::new(), facts: 0 }
+        let (claimed, facts) = (RegisterSet::EMPTY, Facts::NONE);
+        Self { target, entered: [0; Queue::COUNT], entries: Vec::new(), claimed, facts }
     }
 
-    /// Goes along an edge of a branch.
-    pub fn assume(&mut self, outcome: Outcome) {
-        self.entries.retain(|entry| entry.facts & outcome.denies == 0);
-        self.entries.iter_mut().for_each(|entry| entry.facts |= outcome.holds);
-        self.facts = self.facts & !outcome.denies | outcome.holds;
-    }
-
-    pub fn forget(&mut self, facts: Facts) {
-        if facts != 0 {
-            self.entries.iter_mut().for_each(|entry| entry.facts &= !facts);
-            self.facts &= !facts;
+    /// Goes along an edge out of a block.
+    pub fn follow(&mut self, passage: &Passage, is_taken: bool) {
+        if passage.is_plain() {
+            return;
         }
+        let (before, after) = (self.facts, passage.apply(self.facts, is_taken));
+        self.entries.retain_mut(|entry| {
+            let own = || passage.apply(entry.facts, is_taken);
+            let facts = if entry.facts == before { after } else { own() };
+            facts.inspect(|&facts| entry.facts = facts).is_some()
+        });
+        self.facts = after.unwrap_or(Facts::NONE);
+    }
+
+    /// Whether an entry may have a claim on a register of `step`.
+    #[inline]
+    pub fn may_concern(&self, step: &Step) -> bool {
+        step.uses.iter().any(|it| self.claimed.overlaps_span(it.span))
     }
 
     /// The fewest operations that are behind a ticket and cannot overtake it. While it is
@@ -110,6 +134,8 @@ impl Flight {
     pub fn wait(&mut self, wait: &Wait) {
         let mut entries = std::mem::take(&mut self.entries);
         entries.retain(|it| !self.outlasts(wait, it.ticket) && !self.outlasts(wait, it.finish));
+        self.claimed = RegisterSet::EMPTY;
+        entries.iter().filter_map(|it| it.claim.span()).for_each(|it| self.claimed.insert_span(it));
         self.entries = entries;
     }
 
@@ -126,31 +152,31 @@ impl Flight {
     }
 
     pub fn claim(&mut self, claim: Claim, origin: Option<u32>, ticket: Ticket, finish: Ticket) {
-        let signature = match claim {
-            Claim::Result(span)
-            | Claim::OrderedResult(span)
-            | Claim::HighResult(span)
-            | Claim::LowResult(span)
-            | Claim::Source(span) => span.signature(),
-            _ => 0,
-        };
+        claim.span().inspect(|&span| self.claimed.insert_span(span));
+        let signature = claim.span().map_or(0, Span::signature);
         let entry = Entry { claim, signature, origin, ticket, finish, facts: self.facts };
-        match self.find(&entry) {
-            Some(index) => self.entries[index] = entry,
-            None => self.entries.push(entry),
-        }
+        self.entries.retain(|old| !old.is_like(&entry));
+        self.entries.push(entry);
     }
 
-    fn find(&self, entry: &Entry) -> Option<usize> {
-        self.entries
-            .iter()
-            .position(|it| it.signature == entry.signature && it.key() == entry.key())
+    fn ages(&self, entry: &Entry) -> [u8; 2] {
+        [entry.ticket, entry.finish].map(|ticket| self.followers(ticket))
     }
 
-    /// Keeps every claim of both, at the younger of its ages. Says whether that changed anything.
+    /// Whether `entry` asks for every wait that `other` does.
+    fn covers(&self, entry: &Entry, other: &Entry) -> bool {
+        entry.is_like(other)
+            && entry.facts.cover(other.facts)
+            && self.ages(entry).iter().zip(self.ages(other)).all(|(&ours, theirs)| ours <= theirs)
+    }
+
+    /// Keeps every claim of both, and says whether that changed anything. One that is younger on
+    /// some paths than on others has an entry for each age.
     pub fn join(&mut self, other: &Self) -> bool {
-        let mut has_changed = self.facts & !other.facts != 0;
-        self.facts &= other.facts;
+        let mut has_changed = !self.facts.cover(other.facts);
+        self.facts = self.facts.or(other.facts);
+        self.claimed |= &other.claimed;
+        let mut entries = std::mem::take(&mut self.entries);
         for theirs in &other.entries {
             let adopt = |ticket: Ticket| {
                 let number =
@@ -159,24 +185,17 @@ impl Flight {
             };
             let mut new =
                 Entry { ticket: adopt(theirs.ticket), finish: adopt(theirs.finish), ..*theirs };
-            let Some(index) = self.find(&new) else {
-                self.entries.push(new);
-                has_changed = true;
+            if entries.iter().any(|old| self.covers(old, &new)) {
                 continue;
-            };
-            let old = self.entries[index];
-            let is_younger = |new, old| self.followers(new) < self.followers(old);
-            if is_younger(new.ticket, old.ticket)
-                || is_younger(new.finish, old.finish)
-                || old.facts & !new.facts != 0
-            {
-                new.facts &= old.facts;
-                new.ticket.number = new.ticket.number.max(old.ticket.number);
-                new.finish.number = new.finish.number.max(old.finish.number);
-                self.entries[index] = new;
-                has_changed = true;
             }
+            let is_twin = |old: &&Entry| old.is_like(&new) && self.ages(old) == self.ages(&new);
+            new.facts =
+                entries.iter().find(is_twin).map_or(new.facts, |old| old.facts.or(new.facts));
+            entries.retain(|old| !self.covers(&new, old));
+            entries.push(new);
+            has_changed = true;
         }
+        self.entries = entries;
         has_changed
     }
 }

@@ -11,7 +11,7 @@ pub(crate) mod queue;
 
 pub(crate) use counter::null;
 pub use counter::{ALU_COUNTERS, Counter, MEMORY_COUNTERS, Wait};
-use facts::Conditions;
+use facts::Passage;
 use flight::{Claim, Entry, Flight, Ticket};
 use queue::Queue;
 use wavesmith_isa::{Feature, Generation, Role};
@@ -19,7 +19,7 @@ use wavesmith_isa::{Feature, Generation, Role};
 use crate::class::{any_of, fits};
 use crate::platform::Family;
 use crate::routine::Tracker;
-use crate::{Class, Destination, Finding, Problem, Routine, Span, Step, Use};
+use crate::{Class, Destination, Finding, Problem, Repair, Routine, Span, Step, Use};
 
 bitflags::bitflags! {
     /// The reasons for which to wait.
@@ -51,6 +51,10 @@ bitflags::bitflags! {
 }
 
 impl Scope {
+    /// The reasons that lie in memory, not in registers.
+    const MEMORY: Self =
+        Self::LDS_STORES.union(Self::LDS_LOADS).union(Self::TRANSFERS).union(Self::GLOBAL);
+
     /// [`Scope::EXPERT`], if the code turns that mode on.
     pub fn of_mode(steps: &[&Step]) -> Self {
         let turns_on = |step: &&Step| {
@@ -70,14 +74,9 @@ pub fn missing(routine: &Routine, mut scope: Scope) -> Vec<Finding> {
     if target.generation() < Generation::Gfx12 {
         scope -= Scope::EXPERT;
     }
-    let conditions = &Conditions::new(routine);
-    let idle = State {
-        routine,
-        conditions,
-        scope,
-        family: Family::of(target),
-        flight: Flight::new(target),
-    };
+    let passages = &facts::passages(routine);
+    let idle =
+        State { routine, passages, scope, family: Family::of(target), flight: Flight::new(target) };
     let mut entry = idle.clone();
     if routine.is_callee {
         entry.assume_anything(None);
@@ -94,7 +93,7 @@ const ENDS_REPLAY: Class = any_of!(BRANCH | CALL | BARRIER | MESSAGE | SET_BANKS
 #[derive(Clone)]
 struct State<'a> {
     routine: &'a Routine<'a>,
-    conditions: &'a Conditions,
+    passages: &'a [Passage],
     scope: Scope,
     family: Family,
     flight: Flight,
@@ -124,7 +123,7 @@ impl State<'_> {
                 && !step.is(Class::FLAT | Class::SAMPLE | Class::BVH)
                 && (Family::VEGA.through(Family::RDNA35).contains(self.family)
                     // Later targets reorder results, but those of two halves do not collide.
-                    || !self.scope.contains(Scope::PRECAUTIONS) && step.name().contains("_d16"))
+                    || !self.scope.contains(Scope::PRECAUTIONS) && step.is(Class::LOW_HALF | Class::HIGH_HALF))
     }
 
     fn conflicts_in_registers(&self, step: &Step, entry: &Entry) -> bool {
@@ -148,7 +147,7 @@ impl State<'_> {
                         && match entry.claim {
                             Claim::HighResult(_) => fits(NARROW_STORES, step.name()),
                             Claim::LowResult(_) => {
-                                step.is(Class::STORE) && step.name().ends_with("_d16_hi")
+                                step.class.contains(Class::STORE | Class::HIGH_HALF)
                             }
                             _ => false,
                         }
@@ -250,8 +249,11 @@ impl State<'_> {
     fn need(&self, at: usize, step: &Step) -> (Wait, Option<u32>) {
         let is_cautious = self.scope.contains(Scope::PRECAUTIONS);
         let exposes = is_cautious && self.exposes_everything(at, step);
-        let orders = step.is(Class::MEMORY | Class::SIGNAL);
+        let orders = step.is(Class::MEMORY | Class::SIGNAL) && self.scope.intersects(Scope::MEMORY);
         let minds_pipes = is_cautious && self.scope.intersects(Scope::EXPERT | Scope::REPLAY);
+        if !(exposes || orders || minds_pipes || self.flight.may_concern(step)) {
+            return (Wait::NONE, None);
+        }
         let conflicts = |entry: &&Entry| match entry.signature {
             0 => {
                 orders && self.conflicts_in_memory(step, entry)
@@ -326,8 +328,8 @@ impl State<'_> {
         for (queue, slot) in queues.into_iter().flatten().zip(&mut tickets) {
             let ticket = *slot.insert(self.flight.enter(queue));
             let claim = match self.has_ordered_result(step) {
-                true if keeps_half && step.name().ends_with("_d16") => Claim::LowResult,
-                true if keeps_half && step.name().ends_with("_d16_hi") => Claim::HighResult,
+                true if keeps_half && step.is(Class::LOW_HALF) => Claim::LowResult,
+                true if keeps_half && step.is(Class::HIGH_HALF) => Claim::HighResult,
                 true => Claim::OrderedResult,
                 false => Claim::Result,
             };
@@ -403,21 +405,18 @@ impl Tracker for State<'_> {
     }
 
     fn follow(&mut self, block: usize, next: usize) {
-        self.conditions.outcome(block, next).inspect(|&outcome| self.flight.assume(outcome));
+        self.flight.follow(&self.passages[block], next != block + 1);
     }
 
     fn pass(&mut self, at: usize, findings: &mut Vec<Finding>) {
         let step = self.routine.steps[at];
         if !self.flight.entries.is_empty() {
-            let may_wait = step.is(Class::WAIT | Class::WAIT_ALU)
-                || step.class.contains(Class::VALU | Class::PINNED);
-            if let Some(instruction) = step.instruction.as_ref().filter(|_| may_wait) {
-                self.flight.wait(&Wait::of(instruction));
+            if step.wait != Wait::NONE {
+                self.flight.wait(&step.wait);
             }
             let (wait, cause) = self.need(at, step);
             if wait != Wait::NONE {
-                let (cause, repair) =
-                    (cause.map(|it| it as usize), wait.instructions(self.routine.platform));
+                let (cause, repair) = (cause.map(|it| it as usize), Repair::Wait(wait));
                 findings.push(Finding { at, cause, problem: Problem::Wait(wait), repair });
             }
             let wait = wait.and(self.implied_wait(step));
@@ -425,7 +424,6 @@ impl Tracker for State<'_> {
                 self.flight.wait(&wait);
             }
         }
-        self.flight.forget(self.conditions.spoilt_by(step));
         if step.sets_scheduling_mode() && !self.scope.contains(Scope::PRECAUTIONS) {
             // Up to here, the hardware's own interlocks were on.
             self.flight.wait(&Wait::drain(&[Counter::VaVdst, Counter::VmVsrc]));

@@ -90,14 +90,14 @@ pub(super) fn check_gaps(function: &mut Function, context: &mut Context) -> Resu
     let complaints = function
         .check()
         .into_iter()
-        .filter(|it| !it.repair.is_empty() && is_in_region(&&function.nodes[it.node]));
+        .filter(|it| it.repair.is_some() && is_in_region(&&function.nodes[it.node]));
     let faults: Vec<String> = complaints
         .map(|it| {
             format!(
                 "{}: {}; it needs {}",
                 describe(&function.nodes[it.node]),
                 it.message,
-                it.repair.join(", ")
+                it.needs(function.platform).join(", ")
             )
         })
         .collect();

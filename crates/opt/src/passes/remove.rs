@@ -21,7 +21,7 @@ fn forget(
         function.nodes.iter_mut().enumerate().filter(|it| it.1.is(class) && is_chosen(it.0))
     {
         node.edit(|op| {
-            let Some(old) = op.step.instruction.as_ref().map(Wait::of) else { return false };
+            let old = op.step.wait;
             let mut wait = old;
             counters.iter().for_each(|&counter| {
                 wait.take(counter);
@@ -106,10 +106,7 @@ pub(super) fn old_lds_waits(function: &mut Function, context: &mut Context) -> R
         let (mut clock, mut issues) = (Clock::new(function.platform.target), Vec::new());
         for at in block.statements.clone() {
             let step = flow.steps[at];
-            let count = step
-                .instruction
-                .filter(|_| step.name().starts_with("s_wait_"))
-                .and_then(|it| Wait::of(&it).get(Counter::Ds));
+            let count = step.wait.get(Counter::Ds).filter(|_| step.name().starts_with("s_wait_"));
             let awaited = count.and_then(|count| issues.iter().rev().nth(count.into()));
             is_met[flow.nodes[at]] = awaited.is_some_and(|issue| clock.now() >= issue + threshold);
             let time = clock.issue(step, 0);

@@ -1,7 +1,7 @@
 //! Inserts waits.
 
-use wavesmith_analysis::waits::{self, Scope, Wait};
-use wavesmith_analysis::{Class, Problem, SCHEDULING_MODE};
+use wavesmith_analysis::waits::{self, Scope};
+use wavesmith_analysis::{Class, Problem, Repair, SCHEDULING_MODE};
 use wavesmith_isa::{Generation, Role, Value};
 
 use super::{Context, require};
@@ -17,13 +17,11 @@ pub(crate) fn insert(function: &mut Function, scope: Scope) -> Result<usize> {
     for finding in findings.iter_mut().filter(|it| it.at > 0) {
         let Problem::Wait(wait) = finding.problem else { continue };
         let before = flow.nodes[finding.at] - 1;
-        if let Some(old) = function.nodes[before]
-            .free_op()
-            .filter(|op| op.step.is(Class::WAIT_ALU))
-            .and_then(Op::instruction)
+        if let Some(old) = function.nodes[before].free_op().filter(|it| it.step.is(Class::WAIT_ALU))
         {
-            finding.repair = wait.and(Wait::of(old)).instructions(function.platform);
-            merged.extend(finding.repair.pop().map(|new| (before, new)));
+            let mut code = wait.and(old.step.wait).instructions(function.platform);
+            merged.extend(code.pop().map(|new| (before, new)));
+            finding.repair = Repair::Code(code);
         }
     }
     let repairs = flow.repairs(findings);

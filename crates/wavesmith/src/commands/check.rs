@@ -1,13 +1,17 @@
 //! `wavesmith check`.
 
 use std::collections::BTreeMap;
+use std::fmt::Write as _;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result, bail};
+use wavesmith_analysis::{Decoder, Platform};
 use wavesmith_object::{CodeObject, demangle};
-use wavesmith_opt::{Format, Function, Node, functions_in};
+use wavesmith_opt::{Code, Complaint, Format, Module, complaints, functions_in};
 
 use super::asm::SourceOptions;
 use super::opt::{locate, read_module};
@@ -36,27 +40,62 @@ pub struct Check {
     #[arg(long, value_name = "N", default_value_t = 5)]
     limit: usize,
 
+    /// How many functions to check at once [default: one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<std::num::NonZeroU16>,
+
     #[command(flatten)]
     source: SourceOptions,
 }
 
-struct Report<W> {
-    out: W,
+/// What has been checked, and what was found.
+#[derive(Default)]
+struct Tally {
     functions: usize,
     instructions: usize,
     /// For each rule, its findings and the functions that have any.
     counts: BTreeMap<&'static str, (usize, usize)>,
 }
 
+/// A function's tally, and the findings that are shown.
+type Outcome = (Tally, String);
+
+/// How findings name the instructions of a function, which they know by an index.
+struct Wording<'a> {
+    /// Where one is, in full and for a second mention.
+    place: &'a dyn Fn(usize) -> [String; 2],
+    text: &'a dyn Fn(usize) -> String,
+    platform: Platform,
+}
+
+impl Tally {
+    fn add(&mut self, other: Self) {
+        self.functions += other.functions;
+        self.instructions += other.instructions;
+        for (rule, (findings, functions)) in other.counts {
+            let total = self.counts.entry(rule).or_default();
+            *total = (total.0 + findings, total.1 + functions);
+        }
+    }
+}
+
 impl Check {
     pub fn execute(self) -> Result<ExitCode> {
-        let out = BufWriter::new(std::io::stdout().lock());
-        let mut report = Report { out, functions: 0, instructions: 0, counts: BTreeMap::new() };
+        let (mut out, mut total) = (BufWriter::new(std::io::stdout().lock()), Tally::default());
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        let threads = self.threads.map_or_else(cores, |it| it.get().into());
+        let mut decoders: Vec<Decoder> = (0..threads).map(|_| Decoder::default()).collect();
         for path in &self.files {
-            self.check_file(path, &mut report)
+            let outcomes = self
+                .check_file(path, &mut decoders)
                 .with_context(|| format!("cannot check {}", path.display()))?;
+            for (tally, text) in outcomes {
+                total.add(tally);
+                out.write_all(text.as_bytes())?;
+            }
+            out.flush()?;
         }
-        let Report { mut out, functions, instructions, counts } = report;
+        let Tally { functions, instructions, counts } = total;
         if functions == 0 {
             bail!(
                 "there is no {} to check",
@@ -79,91 +118,84 @@ impl Check {
         self.kernels.is_empty() || self.kernels.iter().any(|name| is_spelt(symbol, name))
     }
 
-    fn check_file(&self, path: &Path, report: &mut Report<impl Write>) -> Result<()> {
+    fn check_file(&self, path: &Path, decoders: &mut [Decoder]) -> Result<Vec<Outcome>> {
         let contents = Contents::read(path)?;
         if Format::of(path).is_some() {
-            let module = read_module(path, &contents, &self.source)?;
-            if !module.unknown_lines.is_empty() {
-                module
-                    .unknown_lines
-                    .iter()
-                    .for_each(|error| eprintln!("error: {}", locate(path, error)));
-                bail!("it has errors");
-            }
-            let place = |node: &Node| format!("{}:{}", path.display(), node.line().unwrap_or(0));
-            let mut functions = module.functions.iter().filter(|it| self.is_wanted(&it.name));
-            return functions
-                .try_for_each(|it| self.check(it, place, |node| module.text_of(node), report));
+            return self.check_text(path, &read_module(path, &contents, &self.source)?);
         }
+        let mut outcomes = Vec::new();
         for entry in contents.objects(self.source.for_file(path).target)? {
-            for function in
-                functions_in(&CodeObject::parse(&entry.bytes)?, |name| self.is_wanted(name))?
-            {
-                let name = || demangle(&function.name).escape_debug().to_string();
-                let place = |node: &Node| {
-                    format!(
-                        "{}: {} {}+{:#x}",
-                        path.display(),
-                        entry.id,
-                        name(),
-                        node.line().unwrap_or(0)
-                    )
-                };
-                let text = |node: &Node| {
-                    node.as_op()
-                        .and_then(|op| op.instruction())
-                        .map_or(".long".into(), wavesmith_asm::print)
-                };
-                self.check(&function, place, text, report)?;
-            }
+            let mut functions = functions_in(&CodeObject::parse(&entry.bytes)?)?;
+            functions.retain(|it| self.is_wanted(&it.name));
+            let object = format!("{}: {}", path.display(), entry.id);
+            let slots: Vec<OnceLock<Outcome>> = functions.iter().map(|_| OnceLock::new()).collect();
+            let next = AtomicUsize::new(0);
+            let work = |decoder: &mut Decoder| {
+                let mine = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+                for at in mine.take_while(|&at| at < functions.len()) {
+                    slots[at].get_or_init(|| self.check_code(&object, &functions[at], decoder));
+                }
+            };
+            std::thread::scope(|scope| {
+                for decoder in decoders.iter_mut().take(functions.len()) {
+                    scope.spawn(|| work(decoder));
+                }
+            });
+            outcomes.extend(slots.into_iter().filter_map(OnceLock::into_inner));
         }
-        Ok(())
+        Ok(outcomes)
     }
 
-    fn check(
-        &self,
-        function: &Function,
-        place: impl Fn(&Node) -> String,
-        text: impl Fn(&Node) -> String,
-        report: &mut Report<impl Write>,
-    ) -> Result<()> {
-        let instructions = function.ops().count();
-        report.functions += usize::from(instructions > 0);
-        report.instructions += instructions;
-        let mut seen = BTreeMap::new();
-        for complaint in
-            function.check().iter().filter(|it| !self.allowed.iter().any(|rule| rule == it.rule))
-        {
-            let (total, earlier) = (
-                report.counts.entry(complaint.rule).or_default(),
-                seen.entry(complaint.rule).or_insert(0),
-            );
-            *total = (total.0 + 1, total.1 + usize::from(*earlier == 0));
-            *earlier += 1;
-            if *earlier > self.limit {
+    fn check_text(&self, path: &Path, module: &Module) -> Result<Vec<Outcome>> {
+        if !module.unknown_lines.is_empty() {
+            module.unknown_lines.iter().for_each(|it| eprintln!("error: {}", locate(path, it)));
+            bail!("it has errors");
+        }
+        let wanted = module.functions.iter().filter(|it| self.is_wanted(&it.name));
+        let outcomes = wanted.map(|function| {
+            let place = |at: usize| {
+                let line = function.nodes[at].line().unwrap_or(0);
+                [format!("{}:{line}", path.display()), format!("line {line}")]
+            };
+            let text = |at: usize| module.text_of(&function.nodes[at]);
+            let wording = Wording { place: &place, text: &text, platform: function.platform };
+            self.sum_up(function.ops().count(), &function.check(), &wording)
+        });
+        Ok(outcomes.collect())
+    }
+
+    fn check_code(&self, object: &str, code: &Code, decoder: &mut Decoder) -> Outcome {
+        let listing = code.decode(decoder);
+        let routine = listing.routine();
+        let place = |at: usize| {
+            let offset = format!("+{:#x}", listing.offsets[at]);
+            [format!("{object} {}{offset}", demangle(&code.name).escape_debug()), offset]
+        };
+        let text = |at: usize| {
+            listing.steps[at].instruction.as_ref().map_or(".long".into(), wavesmith_asm::print)
+        };
+        let wording = Wording { place: &place, text: &text, platform: routine.platform };
+        self.sum_up(listing.steps.len(), &complaints(&routine, code.descriptor.as_ref()), &wording)
+    }
+
+    fn sum_up(&self, instructions: usize, complaints: &[Complaint], wording: &Wording) -> Outcome {
+        let mut tally = Tally { functions: instructions.min(1), instructions, ..Tally::default() };
+        let (Wording { place, text, platform }, mut out) = (wording, String::new());
+        for it in complaints.iter().filter(|it| !self.allowed.iter().any(|rule| rule == it.rule)) {
+            let (count, _) = tally.counts.entry(it.rule).or_insert((0, 1));
+            *count += 1;
+            if *count > self.limit {
                 continue;
             }
-            let (out, node) = (&mut report.out, &function.nodes[complaint.node]);
-            writeln!(
-                out,
-                "{}: {}: {}\n    at     {}",
-                place(node),
-                complaint.rule,
-                complaint.message,
-                text(node)
-            )?;
-            if let Some(cause) = complaint.cause.map(|index| &function.nodes[index]) {
-                let place = place(cause);
-                let short = place.rfind("+0x").map_or_else(
-                    || format!("line {}", cause.line().unwrap_or(0)),
-                    |at| place[at..].to_owned(),
-                );
-                writeln!(out, "    after  {} ({short})", text(cause))?;
+            let _ = writeln!(out, "{}: {}: {}", place(it.node)[0], it.rule, it.message);
+            let _ = writeln!(out, "    at     {}", text(it.node));
+            if let Some(cause) = it.cause {
+                let _ = writeln!(out, "    after  {} ({})", text(cause), place(cause)[1]);
             }
-            if !complaint.repair.is_empty() {
-                writeln!(out, "    needs  {}", complaint.repair.join("; "))?;
+            if it.repair.is_some() {
+                let _ = writeln!(out, "    needs  {}", it.needs(*platform).join("; "));
             }
         }
-        Ok(())
+        (tally, out)
     }
 }
