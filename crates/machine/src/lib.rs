@@ -19,6 +19,7 @@ mod queue;
 mod report;
 pub mod runtime;
 mod sdma;
+mod selection;
 mod stats;
 mod workers;
 
@@ -30,7 +31,8 @@ pub use host::{Host, now};
 pub use machine::{Error, Machine, Options};
 pub use observer::{DispatchInfo, DispatchObserver, Observer};
 pub use queue::{QueueDescriptor, QueueError, QueueId, QueueKind};
-pub use report::{CodeLocation, Fault, FaultKind, WaveFault, WaveReport};
+pub use report::{CodeLocation, Fault, FaultKind, Namer, WaveFault, WaveReport, printable};
+pub use selection::{Interval, Selection, WorkgroupBox};
 pub use stats::{DispatchStats, Stats};
 pub use wavesmith_engine::{EngineKind, Precision, WaveStatus, Workgroup};
 pub use wavesmith_semantics::Stepping;

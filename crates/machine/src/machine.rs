@@ -9,8 +9,10 @@ use std::thread::{self, JoinHandle};
 
 use wavesmith_engine::{Engine, EngineError, EngineKind, Precision, Workgroup};
 use wavesmith_memory::{AccessError, AddressSpace};
+use wavesmith_object::DebugInfo;
 
 use crate::queue::Queue;
+use crate::report::DebugInfos;
 use crate::workers::{self, Activity, Executor, Job, Sleep};
 use crate::{Device, Host, Observer, QueueDescriptor, QueueId, WaveReport, WorkgroupId};
 
@@ -109,6 +111,7 @@ pub(crate) struct Shared {
     /// 0 if the caller steps the machine.
     pub threads: usize,
     pub queues: Queues,
+    pub debug_infos: DebugInfos,
     /// Each thread holds its own for a round at a time.
     pub executors: Vec<Mutex<Executor>>,
     pub sleep: Sleep,
@@ -168,6 +171,7 @@ impl Machine {
             statistics: options.statistics,
             threads,
             queues: Queues::default(),
+            debug_infos: DebugInfos::default(),
             sleep: Sleep::default(),
             inspectors: 0.into(),
             stopping: false.into(),
@@ -183,6 +187,11 @@ impl Machine {
     /// The engine that runs the code; never [`EngineKind::Auto`].
     pub fn engine(&self) -> EngineKind {
         self.engine
+    }
+
+    /// Lets reports give source lines for a code object, wherever it is or will be loaded.
+    pub fn add_debug_info(&self, info: DebugInfo) {
+        self.shared.debug_infos.add(info);
     }
 
     /// Starts serving a queue, whose kernels run as on `device`.

@@ -76,3 +76,14 @@ pub fn demangle(name: &str) -> String {
     let symbol = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()).flatten();
     symbol.and_then(|symbol| symbol.demangle().ok()).unwrap_or_else(|| name.to_owned())
 }
+
+/// Whether `name` is a kernel's `symbol`, or how the source spells that, with or without its parameters.
+pub fn is_spelt(symbol: &str, name: &str) -> bool {
+    let squeeze = |text: &str| text.strip_prefix("void ").unwrap_or(text).replace(' ', "");
+    let (full, name) =
+        (squeeze(&demangle(symbol)), squeeze(name.strip_suffix(".kd").unwrap_or(name)));
+    symbol == name
+        || full
+            .strip_prefix(&name)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with(['(', '<']))
+}

@@ -7,8 +7,8 @@ use std::process::Command;
 use wavesmith_isa::WaveSize;
 use wavesmith_object::descriptor::{GROUP_SEGMENT_FIXED_SIZE, SGPR_KERNARG_SEGMENT_PTR};
 use wavesmith_object::{
-    CodeObject, LoadedImage, Patch, code_objects, demangle, targets_in, targets_in_bundle,
-    targets_in_file,
+    CodeObject, DebugInfo, LoadedImage, Patch, code_objects, demangle, targets_in,
+    targets_in_bundle, targets_in_file,
 };
 
 const SOURCE: &str = "
@@ -178,4 +178,31 @@ fn truncation_is_an_error_and_corruption_never_panics() {
 fn only_mangled_names_are_demangled() {
     assert_eq!(demangle("_Z5saxpyPfPKff"), "saxpy(float*, float const*, float)");
     assert_eq!(demangle("f"), "f");
+}
+
+#[test]
+fn source_lines_agree_with_llvm_symbolizer() {
+    const INLINING: &str = "
+        static int twice(global int *p) { return 2 * *p; }
+        kernel void k(global int *out) {
+            out[1] = twice(out + 7);
+        }";
+    let clang = "clang-22 -target amdgcn-amd-amdhsa -mcpu=gfx942 -nogpulib -O2 k.cl -o out";
+    assert!(DebugInfo::of(&CodeObject::parse(&compile("-mcpu=gfx942")).unwrap()).is_none());
+    for flags in ["-g", "-gdwarf-4", "-gline-tables-only", "-g -Wl,--compress-debug-sections=zlib"]
+    {
+        let bytes = make(&[("k.cl", INLINING.as_bytes())], &format!("{clang} {flags}"));
+        let object = CodeObject::parse(&bytes).unwrap();
+        let (info, entry) = (DebugInfo::of(&object).unwrap(), object.kernels().unwrap()[0].entry());
+        let addresses: Vec<_> = (entry..entry + 32).step_by(4).collect();
+        let list: String = addresses.iter().map(|address| format!(" {address:#x}")).collect();
+        let symbolizer = format!("llvm-symbolizer-22 --obj=k -f=none {list} > out");
+        let theirs = String::from_utf8(make(&[("k", &bytes)], &symbolizer)).unwrap();
+        for (&address, theirs) in addresses.iter().zip(theirs.split("\n\n")) {
+            let ours: Vec<_> = info.source(address).0.iter().map(ToString::to_string).collect();
+            let theirs = theirs.lines().filter(|line| !line.contains(":0:"));
+            assert_eq!(ours, Vec::from_iter(theirs.map(|line| line.trim_end_matches(":0"))));
+        }
+        assert!(addresses.iter().any(|&address| info.source(address).0.len() >= 2), "{flags}");
+    }
 }

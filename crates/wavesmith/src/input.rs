@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use wavesmith_asm::{Assembled, Options};
 use wavesmith_isa::Target;
 use wavesmith_object::{
-    Entry, Error, MAX_OBJECT_BYTES, code_objects, demangle, map_file, targets_in,
+    Entry, Error, LineTable, MAX_OBJECT_BYTES, code_objects, map_file, targets_in,
 };
 
 /// The bytes of a file, a pipe or standard input.
@@ -44,15 +44,25 @@ impl Contents {
 
     /// Reads a file that holds GPU code. One that is named like assembly is assembled.
     pub fn read_code(path: &Path, gpu: Option<Target>) -> Result<Self> {
+        Ok(Self::read_code_and_lines(path, gpu, false)?.0)
+    }
+
+    /// Likewise, and for assembly the line of each instruction, if `lines` asks for that.
+    pub fn read_code_and_lines(
+        path: &Path,
+        gpu: Option<Target>,
+        lines: bool,
+    ) -> Result<(Self, Option<LineTable>)> {
         let contents = Self::read(path)?;
         let is_assembly = path.extension().is_some_and(|extension| {
             ["s", "asm", "amdgcn"].iter().any(|known| extension.eq_ignore_ascii_case(known))
         });
         if !is_assembly {
-            return Ok(contents);
+            return Ok((contents, None));
         }
-        let options = Options { target: gpu, path: path.into(), ..Options::default() };
-        Ok(Self(Box::new(assemble(&contents, &options)?.object)))
+        let options = Options { target: gpu, path: path.into(), lines, ..Options::default() };
+        let Assembled { object, lines, .. } = assemble(&contents, &options)?;
+        Ok((Self(Box::new(object)), Some(lines)))
     }
 
     /// The code objects that run on `gpu`, or else all that we can read. There is at least one.
@@ -92,15 +102,4 @@ pub fn assemble(source: &[u8], options: &Options) -> Result<Assembled> {
         )
     };
     outcome.map_err(|_| summary())
-}
-
-/// Whether `name` is a kernel's `symbol`, or how the source spells that, with or without its parameters.
-pub fn is_spelt(symbol: &str, name: &str) -> bool {
-    let squeeze = |text: &str| text.strip_prefix("void ").unwrap_or(text).replace(' ', "");
-    let (full, name) =
-        (squeeze(&demangle(symbol)), squeeze(name.strip_suffix(".kd").unwrap_or(name)));
-    symbol == name
-        || full
-            .strip_prefix(&name)
-            .is_some_and(|rest| rest.is_empty() || rest.starts_with(['(', '<']))
 }

@@ -4,7 +4,9 @@ use rustc_hash::FxHashMap;
 use wavesmith_isa::Feature;
 use wavesmith_object::relocation::{self, Referent, Relocation};
 use wavesmith_object::write::{Image, ImageSection, ImageSymbol, SectionKind};
-use wavesmith_object::{KernelDescriptor, Linkage, MAX_OBJECT_BYTES, SymbolKind, TargetId};
+use wavesmith_object::{
+    CodeObject, KernelDescriptor, LineTable, Linkage, MAX_OBJECT_BYTES, SymbolKind, TargetId,
+};
 
 use super::{Assembler, Place, data, sections};
 use crate::expression::Specifier;
@@ -70,7 +72,7 @@ impl Layout {
 
 impl Assembler<'_> {
     /// The code object, which is of no use if there were errors.
-    pub(super) fn link(&mut self) -> Option<Vec<u8>> {
+    pub(super) fn link(&mut self) -> Option<(Vec<u8>, LineTable)> {
         // What comes after a fatal error is unread, so its labels would all seem undefined.
         if self.is_stopped && self.diagnostics.iter().any(|entry| entry.1.is_error) {
             return None;
@@ -112,11 +114,28 @@ impl Assembler<'_> {
         for id in self.symbols.ids() {
             layout.image.symbols.extend(self.image_symbol(id, &layout));
         }
-        layout
+        let object = layout
             .image
             .write()
             .map_err(|error| self.report_later(Place::default(), error.to_string()))
-            .ok()
+            .ok()?;
+        let lines = self.line_table(&layout, &object).unwrap_or_default();
+        Some((object, lines))
+    }
+
+    fn line_table(&self, layout: &Layout, object: &[u8]) -> Option<LineTable> {
+        let placed = &layout.image.sections[layout.place(self.origins.first()?.0).ok()?.section];
+        // Writing has moved all sections by the same distance.
+        let sections = CodeObject::parse(object).ok()?.sections().ok()?;
+        let written = sections.iter().find(|section| section.name == placed.name.as_bytes())?;
+        let shift = written.address - placed.address;
+        let rows = self.origins.iter().map(|&(address, origin)| {
+            (shift.wrapping_add_signed(layout.address(address)), origin.file, origin.line)
+        });
+        let mut rows: Vec<_> = rows.collect();
+        rows.sort_by_key(|row| row.0);
+        let files = self.files.iter().map(|file| file.path.display().to_string()).collect();
+        Some(LineTable { files, rows })
     }
 
     /// The symbol whose table entry an indirect reference means, and what is added to the distance.

@@ -22,7 +22,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use wavesmith_isa::{Instruction, OperandType, Target, WaveSize};
-use wavesmith_object::{Linkage, SymbolKind, TargetId};
+use wavesmith_object::{LineTable, Linkage, SymbolKind, TargetId};
 
 use self::blocks::KernelBlock;
 pub use self::diagnostic::{Diagnostic, Diagnostics};
@@ -35,7 +35,7 @@ pub use self::statement::{Program, Statement, StatementKind};
 use crate::cursor::{Cursor, Parsed, fault};
 use crate::expression::Reader;
 use crate::parse::{Hole, Parser};
-use crate::symbols::{Expr, SymbolId, Symbols, takes_padding};
+use crate::symbols::{Address, Expr, SymbolId, Symbols, takes_padding};
 
 /// How to read a file.
 #[derive(Clone, Debug, Default)]
@@ -51,6 +51,8 @@ pub struct Options {
     pub include_directories: Vec<PathBuf>,
     /// Symbols to define beforehand.
     pub symbols: Vec<(String, i64)>,
+    /// Whether to fill in [`Assembled::lines`].
+    pub lines: bool,
 }
 
 /// What a file assembled to.
@@ -62,6 +64,8 @@ pub struct Assembled {
     pub warnings: Vec<Diagnostic>,
     /// The files that the source included.
     pub included: Vec<PathBuf>,
+    /// The line of each instruction, if that was asked for.
+    pub lines: LineTable,
 }
 
 /// Assembles `source` into a code object that needs no linker.
@@ -71,8 +75,8 @@ pub fn assemble(source: &str, options: &Options) -> Result<Assembled, Diagnostic
     let object = assembler.link();
     let included = assembler.files[1..].iter().map(|file| file.path.clone()).collect();
     match (object, assembler.finish()) {
-        (Some(object), warnings) if !warnings.iter().any(|found| found.is_error) => {
-            Ok(Assembled { object, warnings, included })
+        (Some((object, lines)), warnings) if !warnings.iter().any(|found| found.is_error) => {
+            Ok(Assembled { object, warnings, included, lines })
         }
         (_, diagnostics) => Err(Diagnostics(diagnostics)),
     }
@@ -147,6 +151,8 @@ struct Assembler<'a> {
     attributes: FxHashMap<SymbolId, Attributes>,
     sections: Sections,
     fixups: Vec<Fixup>,
+    /// Each instruction's line, and then the uses of the macros that it is in.
+    origins: Vec<(Address, Origin)>,
     kernels: Vec<KernelBlock>,
     notes: Vec<Vec<u8>>,
     /// The code object version that the metadata is written for.
@@ -176,6 +182,7 @@ impl<'a> Assembler<'a> {
             attributes: FxHashMap::default(),
             sections: Sections::new(),
             fixups: Vec::new(),
+            origins: Vec::new(),
             kernels: Vec::new(),
             notes: Vec::new(),
             metadata_version: None,
@@ -401,6 +408,10 @@ impl<'a> Assembler<'a> {
                 specifier: deferred.specifier,
                 place,
             });
+        }
+        if self.options.lines {
+            let origins = [&line.origin].into_iter().chain(self.expansion.callers.iter().rev());
+            self.origins.extend(origins.map(|&origin| (self.sections.here(), origin)));
         }
         instruction.encode(self.sections.bytes().or_else(|message| fault(at, message))?);
         self.record(|| {

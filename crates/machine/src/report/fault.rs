@@ -2,10 +2,9 @@
 
 use std::fmt;
 
-use wavesmith_memory::AddressSpace;
-
 use super::{CodeLocation, Namer, printable};
 use crate::dispatch::{Dispatch, Place};
+use crate::machine::Shared;
 use crate::{QueueError, QueueId};
 
 /// An error that has stopped a queue. It displays as the whole report.
@@ -58,9 +57,9 @@ impl WaveFault {
         fault: wavesmith_engine::Fault,
         dispatch: &Dispatch,
         place: &Place,
-        space: &AddressSpace,
+        shared: &Shared,
     ) -> Box<Self> {
-        let namer = Namer::new(dispatch, space);
+        let namer = Namer::new(dispatch, shared);
         let waits = match &fault.kind {
             wavesmith_engine::FaultKind::Deadlock { waits } => &waits[..],
             _ => &[],

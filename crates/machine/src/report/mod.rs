@@ -1,17 +1,17 @@
 //! What people are told when a kernel faults or hangs.
 
 mod fault;
+mod namer;
 mod waves;
 
 use std::fmt;
 
 pub use fault::{Fault, FaultKind, WaveFault};
+pub(crate) use namer::DebugInfos;
+pub use namer::Namer;
 pub use waves::WaveReport;
-use wavesmith_isa::MAX_INSTRUCTION_SIZE;
 use wavesmith_memory::AddressSpace;
-use wavesmith_object::{LoadedImage, demangle};
-
-use crate::dispatch::Dispatch;
+use wavesmith_object::{LoadedImage, Source};
 
 /// The loaded code object that `address` is in.
 pub(crate) fn image_at(space: &AddressSpace, address: u64) -> Option<LoadedImage> {
@@ -37,6 +37,8 @@ pub struct CodeLocation {
     pub offset: i64,
     /// Its text, if it can be read and decoded.
     pub instruction: Option<String>,
+    /// Its source lines, where the code object has debug information.
+    pub source: Source,
 }
 
 impl fmt::Display for CodeLocation {
@@ -51,55 +53,14 @@ impl fmt::Display for CodeLocation {
             }
             _ => write!(f, "{:#x}", self.pc)?,
         }
-        self.instruction.iter().try_for_each(|text| write!(f, ": {text}"))
+        self.instruction.iter().try_for_each(|text| write!(f, ": {text}"))?;
+        if self.source.0.is_empty() { Ok(()) } else { write!(f, " ({})", self.source) }
     }
 }
 
 /// A name from a guest's file, made safe for a terminal.
-pub(crate) fn printable(name: &str) -> String {
+pub fn printable(name: &str) -> String {
     name.replace(char::is_control, "\u{fffd}")
-}
-
-/// Names addresses in one dispatch's code.
-struct Namer<'a> {
-    dispatch: &'a Dispatch,
-    space: &'a AddressSpace,
-    image: Option<LoadedImage>,
-}
-
-impl<'a> Namer<'a> {
-    fn new(dispatch: &'a Dispatch, space: &'a AddressSpace) -> Self {
-        Self { dispatch, space, image: image_at(space, dispatch.launch.kernel) }
-    }
-
-    fn symbol(&self) -> Option<&str> {
-        kernel_symbol(self.image.as_ref()?, self.dispatch.launch.kernel)
-    }
-
-    fn kernel(&self) -> String {
-        self.symbol().map_or_else(|| format!("{:#x}", self.dispatch.launch.kernel), demangle)
-    }
-
-    fn locate(&self, pc: u64) -> CodeLocation {
-        let (symbol, start) = match self.image.as_ref().and_then(|image| image.function(pc)) {
-            Some(function) => (function.name.as_str(), function.address),
-            None => (self.symbol().unwrap_or("entry"), self.dispatch.entry),
-        };
-        let offset = pc.wrapping_sub(start) as i64;
-        CodeLocation { pc, symbol: symbol.to_owned(), offset, instruction: self.instruction(pc) }
-    }
-
-    fn instruction(&self, pc: u64) -> Option<String> {
-        let mut bytes = [0; MAX_INSTRUCTION_SIZE];
-        let len = match self.space.read(pc, &mut bytes) {
-            Ok(()) => bytes.len(),
-            Err(error) => error.address.wrapping_sub(pc) as usize,
-        };
-        let context = &self.dispatch.shape.context;
-        let instruction =
-            wavesmith_isa::decode(context.target, context.wave_size, bytes.get(..len)?);
-        Some(wavesmith_asm::print(&instruction.ok()?))
-    }
 }
 
 #[cfg(test)]
@@ -108,8 +69,13 @@ mod tests {
 
     #[test]
     fn a_place_outside_the_kernel_says_so() {
-        let at =
-            |offset| CodeLocation { pc: 0x1234, symbol: "k".into(), offset, instruction: None };
+        let at = |offset| CodeLocation {
+            pc: 0x1234,
+            symbol: "k".into(),
+            offset,
+            instruction: None,
+            source: Default::default(),
+        };
         assert_eq!(at(8).to_string(), "k+0x8");
         assert_eq!(at(-8).to_string(), "k-0x8, in a function that it calls");
         assert_eq!(at(i64::MIN).to_string(), "0x1234");

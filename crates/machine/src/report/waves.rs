@@ -82,7 +82,7 @@ fn describe_dispatch(
             }
         }
     }
-    let namer = Namer::new(dispatch, &shared.space);
+    let namer = Namer::new(dispatch, shared);
     lines.push(format!("{heading}: kernel {}", printable(&namer.kernel())));
     lines.push(format!(
         "  of {} workgroups, {finished} have finished and {running} are running (the device holds {})",

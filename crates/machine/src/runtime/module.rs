@@ -2,7 +2,7 @@
 
 use wavesmith_object::descriptor::{GROUP_SEGMENT_FIXED_SIZE, PRIVATE_SEGMENT_FIXED_SIZE};
 use wavesmith_object::metadata::Metadata;
-use wavesmith_object::{CodeObject, Kernel};
+use wavesmith_object::{CodeObject, DebugInfo, Kernel};
 
 use super::arguments::{self, ArgumentError, Value};
 use super::{Error, PAGE, Runtime};
@@ -75,6 +75,9 @@ impl Runtime {
         }
         for segment in segments.iter().filter(|segment| !segment.writable) {
             space.make_read_only(base + segment.address, segment.size);
+        }
+        if let Some(info) = DebugInfo::of(object) {
+            self.machine.add_debug_info(info);
         }
         Module::at(base, object)
     }

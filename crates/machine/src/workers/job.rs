@@ -245,6 +245,6 @@ fn run(
             shared.host.interrupt(m0 & 0xff_ffff);
             Ok(false)
         }
-        Err(fault) => Err(WaveFault::new(*fault, dispatch, place, &shared.space)),
+        Err(fault) => Err(WaveFault::new(*fault, dispatch, place, shared)),
     }
 }

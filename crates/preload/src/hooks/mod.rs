@@ -5,8 +5,8 @@
 
 mod device;
 mod files;
+mod loader;
 mod paths;
-mod rewrite;
 mod rocm;
 mod signals;
 

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicI64;
 use std::time::Duration;
 
 use super::Original;
-use super::rewrite::rewrite;
+use super::loader::rewrite;
 use crate::{RUNTIME_LIBRARY, code_check, disguise, loaded, process, report, session, signal_wait};
 
 const HIP_LIBRARY: &str = "libamdhip64";

@@ -54,6 +54,7 @@ impl SourceOptions {
             path: path.into(),
             include_directories: self.include_directories.clone(),
             symbols: self.symbols.clone(),
+            lines: false,
         }
     }
 }

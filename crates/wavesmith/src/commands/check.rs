@@ -10,12 +10,12 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result, bail};
 use wavesmith_analysis::{Decoder, Platform};
-use wavesmith_object::{CodeObject, demangle};
+use wavesmith_object::{CodeObject, demangle, is_spelt};
 use wavesmith_opt::{Code, Complaint, Format, Module, complaints, functions_in};
 
 use super::asm::SourceOptions;
 use super::opt::{locate, read_module};
-use crate::input::{Contents, is_spelt};
+use crate::input::Contents;
 
 const FINDINGS: u8 = 66;
 

@@ -8,9 +8,9 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail};
 use wavesmith_asm::{Listing, disassemble};
 use wavesmith_machine::Device;
-use wavesmith_object::CodeObject;
+use wavesmith_object::{CodeObject, is_spelt};
 
-use crate::input::{Contents, is_spelt};
+use crate::input::Contents;
 use crate::output::{self, OutputFile};
 
 /// Show GPU code as assembly that assembles again

@@ -10,9 +10,11 @@ use serde::Serialize;
 use wavesmith_isa::{Feature, Generation, Limit, Resources, Target};
 use wavesmith_machine::Device;
 use wavesmith_object::metadata::KernelMetadata;
-use wavesmith_object::{CodeObject, Entry, Kernel, SymbolKind, demangle, descriptor, targets_in};
+use wavesmith_object::{
+    CodeObject, Entry, Kernel, SymbolKind, demangle, descriptor, is_spelt, targets_in,
+};
 
-use crate::input::{Contents, is_spelt};
+use crate::input::Contents;
 use crate::output;
 
 /// The largest workgroup, which a kernel without metadata may be given.

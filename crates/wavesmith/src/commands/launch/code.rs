@@ -4,9 +4,7 @@ use std::borrow::Cow;
 
 use anyhow::{Result, bail};
 use wavesmith_machine::Device;
-use wavesmith_object::{CodeObject, TargetId, code_objects, demangle, targets_in};
-
-use crate::input::is_spelt;
+use wavesmith_object::{CodeObject, TargetId, code_objects, demangle, is_spelt, targets_in};
 
 /// The most kernels that a message lists.
 const MAX_LISTED: usize = 12;

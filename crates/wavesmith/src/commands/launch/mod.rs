@@ -17,7 +17,7 @@ use kernarg::Kernarg;
 use wavesmith_machine::runtime::{Config, Error, Runtime};
 use wavesmith_machine::{Options, Stats};
 use wavesmith_object::metadata::KernelMetadata;
-use wavesmith_object::{CodeObject, demangle};
+use wavesmith_object::{CodeObject, DebugInfo, demangle};
 use wavesmith_observe::Observers;
 
 use crate::exec::ExecOptions;
@@ -110,8 +110,8 @@ impl Launch {
         let deadline = self.exec.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         let in_file = || self.file.display().to_string();
         let requested = self.gpu.requested()?;
-        let file =
-            Contents::read_code(&self.file, requested.device.as_ref().map(|gpu| gpu.target))?;
+        let target = requested.device.as_ref().map(|gpu| gpu.target);
+        let (file, lines) = Contents::read_code_and_lines(&self.file, target, true)?;
         let mut code = code::find(&file, &self.kernel, requested.device).with_context(in_file)?;
         self.gpu.amend(&mut code.device);
         if self.exec.rewrites_for(&code.device)? {
@@ -128,7 +128,11 @@ impl Launch {
             ..Options::default()
         };
         let mut runtime = Runtime::new(code.device, &options)?;
-        let module = runtime.load(&CodeObject::parse(&code.object)?).with_context(in_file)?;
+        let object = CodeObject::parse(&code.object)?;
+        let module = runtime.load(&object).with_context(in_file)?;
+        if let Some(info) = lines.and_then(|lines| DebugInfo::assembled(&object, lines)) {
+            runtime.machine().add_debug_info(info);
+        }
         let (buffers, values) = Buffers::create(&mut runtime, &self.arguments)?;
         let (grid, block) = (self.grid.map(u32::from), self.block.map(u16::from));
         let config = Config { grid, block, dynamic_lds_bytes: self.lds };

@@ -1,12 +1,13 @@
-//! Hooks that hand the runtime code objects rewritten for A0, under `--rewrite`.
+//! Hooks on the runtime's loader. They keep each code object's debug information, which is not
+//! loaded, and under `--rewrite` hand over code that is rewritten for A0.
 
 use std::ffi::{c_int, c_void};
 use std::mem::transmute;
 
-use wavesmith_object::map_file;
+use wavesmith_object::{CodeObject, DebugInfo, map_file};
 
 use super::Original;
-use crate::{RUNTIME_LIBRARY, report, session};
+use crate::{RUNTIME_LIBRARY, process, report, session};
 
 type FromMemory = unsafe extern "C" fn(*const u8, usize, *mut c_void) -> u32;
 type FromFile = unsafe extern "C" fn(c_int, *mut c_void) -> u32;
@@ -15,7 +16,7 @@ static FROM_MEMORY: Original = Original::new("hsa_code_object_reader_create_from
 static FROM_FILE: Original = Original::new("hsa_code_object_reader_create_from_file\0");
 
 /// Code in disguise was rewritten before it was relabelled.
-fn is_on() -> bool {
+fn is_rewriting() -> bool {
     session::config().is_some_and(|config| config.rewrite && !config.disguised)
 }
 
@@ -28,6 +29,14 @@ pub fn rewrite(object: &[u8]) -> Vec<u8> {
     match wavesmith_rewrite::rewrite(object, &Default::default()) {
         Ok(rewritten) => rewritten.bytes,
         Err(error) => report::fail(format!("cannot rewrite a code object for A0: {error}")),
+    }
+}
+
+fn keep_debug_info(object: &[u8]) {
+    if let Some(driver) = process::driver()
+        && let Some(info) = CodeObject::parse(object).ok().as_ref().and_then(DebugInfo::of)
+    {
+        driver.machine().add_debug_info(info);
     }
 }
 
@@ -50,10 +59,12 @@ unsafe extern "C" fn hsa_code_object_reader_create_from_memory(
 ) -> u32 {
     // SAFETY: the caller passes `size` readable bytes, and keeps the runtime's contract.
     unsafe {
-        if !is_on() || object.is_null() || size == 0 {
+        if object.is_null() || size == 0 {
             return create_reader(object, size, reader);
         }
-        let object = rewritten(std::slice::from_raw_parts(object, size));
+        let object = std::slice::from_raw_parts(object, size);
+        let object = if is_rewriting() { rewritten(object) } else { object };
+        keep_debug_info(object);
         create_reader(object.as_ptr(), object.len(), reader)
     }
 }
@@ -63,10 +74,12 @@ unsafe extern "C" fn hsa_code_object_reader_create_from_file(
     file: c_int,
     reader: *mut c_void,
 ) -> u32 {
-    let object = is_on().then(|| match map_file(format!("/proc/self/fd/{file}").as_ref()) {
-        Ok(contents) => rewritten(&contents),
+    let contents = map_file(format!("/proc/self/fd/{file}").as_ref());
+    let object = is_rewriting().then(|| match &contents {
+        Ok(contents) => rewritten(contents),
         Err(error) => report::fail(format!("cannot read a code object to rewrite it: {error}")),
     });
+    keep_debug_info(object.or(contents.as_deref().ok()).unwrap_or_default());
     // SAFETY: the original has this signature, and the caller keeps its contract.
     unsafe {
         match object {

@@ -1,0 +1,106 @@
+//! Names, instructions and source lines for the addresses in a dispatch's code.
+
+use std::sync::{Arc, Mutex};
+
+use wavesmith_isa::{Instruction, MAX_INSTRUCTION_SIZE};
+use wavesmith_memory::AddressSpace;
+use wavesmith_object::{DebugInfo, LoadedImage, Source, demangle};
+use wavesmith_semantics::Context;
+
+use super::{CodeLocation, image_at, kernel_symbol};
+use crate::dispatch::Dispatch;
+use crate::machine::{Shared, lock};
+
+/// The debug information of the code objects that a program has handed to its loader. Which of
+/// them lies where is learnt from memory, so any loader will do.
+#[derive(Default)]
+pub(crate) struct DebugInfos(Mutex<Vec<Arc<DebugInfo>>>);
+
+impl DebugInfos {
+    pub fn add(&self, info: DebugInfo) {
+        let mut infos = lock(&self.0);
+        infos.retain(|known| !known.has_same_code(&info));
+        infos.push(Arc::new(info));
+    }
+
+    fn find(&self, image: &LoadedImage, space: &AddressSpace) -> Option<Arc<DebugInfo>> {
+        let range = image.range();
+        let read = |offset, bytes: &mut [u8]| space.read(range.start + offset, bytes).is_ok();
+        lock(&self.0).iter().rfind(|info| info.describes(range.end - range.start, read)).cloned()
+    }
+}
+
+/// Describes addresses in one dispatch's code, for as long as that stays loaded.
+///
+/// Making one reads the code object's symbols, so it is worth keeping.
+pub struct Namer {
+    space: AddressSpace,
+    context: Context,
+    kernel: u64,
+    entry: u64,
+    image: Option<LoadedImage>,
+    debug_info: Option<Arc<DebugInfo>>,
+}
+
+impl Namer {
+    pub(crate) fn new(dispatch: &Dispatch, shared: &Shared) -> Self {
+        let (space, kernel) = (shared.space.clone(), dispatch.launch.kernel);
+        let image = image_at(&space, kernel).filter(|image| image.range().contains(&kernel));
+        let debug_info = image.as_ref().and_then(|image| shared.debug_infos.find(image, &space));
+        let (context, entry) = (dispatch.shape.context, dispatch.entry);
+        Self { space, context, kernel, entry, image, debug_info }
+    }
+
+    /// The loaded code object.
+    pub fn image(&self) -> Option<&LoadedImage> {
+        self.image.as_ref()
+    }
+
+    /// Its debug information.
+    pub fn debug_info(&self) -> Option<&Arc<DebugInfo>> {
+        self.debug_info.as_ref()
+    }
+
+    /// The kernel's symbol.
+    pub fn symbol(&self) -> Option<&str> {
+        kernel_symbol(self.image.as_ref()?, self.kernel)
+    }
+
+    /// The kernel's name, demangled, or its address.
+    pub fn kernel(&self) -> String {
+        self.symbol().map_or_else(|| format!("{:#x}", self.kernel), demangle)
+    }
+
+    /// All that is known of the instruction at `pc`.
+    pub fn locate(&self, pc: u64) -> CodeLocation {
+        let (symbol, start) = match self.image.as_ref().and_then(|image| image.function(pc)) {
+            Some(function) => (function.name.as_str(), function.address),
+            None => (self.symbol().unwrap_or("entry"), self.entry),
+        };
+        CodeLocation {
+            pc,
+            symbol: symbol.to_owned(),
+            offset: pc.wrapping_sub(start) as i64,
+            instruction: self.instruction(pc).as_ref().map(wavesmith_asm::print),
+            source: self.source(pc),
+        }
+    }
+
+    /// Where the instruction at `pc` came from.
+    pub fn source(&self, pc: u64) -> Source {
+        let known = self.image.as_ref().zip(self.debug_info.as_ref());
+        known.map_or_else(Source::default, |(image, info)| {
+            info.source(pc.wrapping_sub(image.range().start))
+        })
+    }
+
+    /// The instruction at `pc`, if it can be read and decoded.
+    pub fn instruction(&self, pc: u64) -> Option<Instruction> {
+        let mut bytes = [0; MAX_INSTRUCTION_SIZE];
+        let len = match self.space.read(pc, &mut bytes) {
+            Ok(()) => bytes.len(),
+            Err(error) => error.address.wrapping_sub(pc) as usize,
+        };
+        wavesmith_isa::decode(self.context.target, self.context.wave_size, bytes.get(..len)?).ok()
+    }
+}
