@@ -21,6 +21,11 @@ pub trait Host: Send + Sync {
     /// [`Options::statistics`]: crate::Options::statistics
     fn dispatch_finished(&self, _stats: DispatchStats) {}
 
+    /// Whether the kernel of this name is one that the runtime brings, to copy or fill.
+    fn is_built_in(&self, _kernel: &str) -> bool {
+        false
+    }
+
     /// The instruction set of the kernel whose descriptor is at this address, if it is not the
     /// device's own. The answer is kept until code is unloaded.
     fn code_target(&self, _descriptor: u64) -> Option<Target> {

@@ -8,7 +8,7 @@ use wavesmith_object::KernelDescriptor;
 use wavesmith_semantics::region::Instrument;
 
 use crate::packet::Launch;
-use crate::{Device, QueueId, WorkgroupId};
+use crate::{Device, Namer, QueueId, WorkgroupId};
 
 /// A dispatch of which no wave has run yet.
 pub struct DispatchInfo<'a> {
@@ -28,6 +28,12 @@ pub struct DispatchInfo<'a> {
     pub device: &'a Device,
     /// Guest memory.
     pub space: &'a AddressSpace,
+    /// How many of its workgroups the GPU holds at once.
+    pub residency: u64,
+    /// Whether it is a kernel that the runtime brings, to copy or fill.
+    pub is_built_in: bool,
+    /// Makes something that describes addresses in its code.
+    pub namer: &'a dyn Fn() -> Namer,
 }
 
 /// Sees a machine's dispatches. Calls come from worker threads, and must not wait for the GPU.

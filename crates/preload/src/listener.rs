@@ -20,11 +20,6 @@ impl Listener {
         let under_rocr = loaded::library(RUNTIME_LIBRARY).is_some();
         Self { config, under_rocr, used_gpu: Once::new() }
     }
-
-    /// ROCr's own kernels have no symbols, so they go by their addresses.
-    fn is_the_runtimes(&self, kernel: &str) -> bool {
-        kernel.starts_with("__amd_rocclr_") || self.under_rocr && kernel.starts_with("0x")
-    }
 }
 
 impl Host for Listener {
@@ -37,13 +32,18 @@ impl Host for Listener {
         report::fail(fault.to_string());
     }
 
+    /// ROCr's own kernels have no symbols, so they go by their addresses.
+    fn is_built_in(&self, kernel: &str) -> bool {
+        kernel.starts_with("__amd_rocclr_") || self.under_rocr && kernel.starts_with("0x")
+    }
+
     fn code_target(&self, descriptor: u64) -> Option<Target> {
         let driver = process::driver().filter(|_| self.config.disguised)?;
         disguise::true_target(driver.machine().space(), descriptor)
     }
 
     fn dispatch_finished(&self, stats: DispatchStats) {
-        if !self.is_the_runtimes(&stats.kernel) {
+        if !self.is_built_in(&stats.kernel) {
             self.used_gpu.call_once(|| Report::UsedGpu.send());
         }
         if self.config.statistics {

@@ -3,17 +3,35 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use wavesmith_machine::{Interval, Selection, WorkgroupBox};
 use wavesmith_observe::{Options, Record};
 
 /// What is observed.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Observation")]
-pub struct ObserveOptions {}
+pub struct ObserveOptions {
+    /// Observe only this kernel: a symbol or a name in the source, with * for any text
+    #[arg(long = "kernel", value_name = "NAME")]
+    kernels: Vec<String>,
+
+    /// Observe only these dispatches of the chosen kernels, counted from 1: 3, 3-7 or 3-
+    #[arg(long = "dispatch", value_name = "RANGE")]
+    dispatches: Vec<Interval>,
+
+    /// Observe only these workgroups, such as 0-3,2. `launch` runs no others
+    #[arg(long, value_name = "X[,Y,Z]")]
+    workgroups: Vec<WorkgroupBox>,
+}
 
 impl ObserveOptions {
     /// What the observers need to know.
     pub fn options(&self) -> Result<Options> {
-        Ok(Options {})
+        let selection = Selection {
+            kernels: self.kernels.clone(),
+            dispatches: self.dispatches.clone(),
+            workgroups: self.workgroups.clone(),
+        };
+        Ok(Options { selection })
     }
 
     /// Refuses now what would otherwise fail only after the run.

@@ -101,6 +101,11 @@ impl Launch {
             dependency: 0,
         }
     }
+
+    /// The workgroups along each axis. No size may be 0.
+    pub fn workgroups(&self) -> [u32; 3] {
+        from_fn(|axis| self.grid[axis].div_ceil(self.workgroup[axis].into()))
+    }
 }
 
 struct Bytes([u8; SIZE as usize]);

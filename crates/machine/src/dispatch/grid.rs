@@ -45,7 +45,7 @@ impl Grid {
     /// `None` if there are too many workgroups to count. No size may be 0.
     pub fn new(launch: &Launch) -> Option<Self> {
         let cluster_size = launch.cluster.unwrap_or([1; 3]).map(u32::from);
-        let counts: [u32; 3] = from_fn(|i| launch.grid[i].div_ceil(launch.workgroup[i].into()));
+        let counts = launch.workgroups();
         let workgroups = counts.iter().try_fold(1i64, |n, &count| n.checked_mul(count.into()))?;
         let clusters = from_fn(|axis| counts[axis] / cluster_size[axis]);
         Some(Self { clusters, cluster_size, workgroups: workgroups as u64 })

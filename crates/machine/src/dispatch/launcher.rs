@@ -11,7 +11,7 @@ use super::{Dispatch, Origin, Source};
 use crate::packet::Launch;
 use crate::queue::Context;
 use crate::report::{image_at, kernel_symbol};
-use crate::{DispatchInfo, DispatchObserver, DispatchStats, QueueError, now};
+use crate::{DispatchInfo, DispatchObserver, DispatchStats, Namer, QueueError, now};
 
 struct Known {
     target: Target,
@@ -69,8 +69,19 @@ impl Launcher {
         let Dispatch { launch, descriptor, shape, entry, origin, .. } = dispatch;
         let (device, space) = (&cx.queue.device, &cx.shared.space);
         let (queue, symbol) = (origin.queue, &self.name(space, launch.kernel));
-        let info =
-            DispatchInfo { queue, symbol, launch, descriptor, entry: *entry, shape, device, space };
+        let info = DispatchInfo {
+            queue,
+            symbol,
+            launch,
+            descriptor,
+            entry: *entry,
+            shape,
+            device,
+            space,
+            residency: dispatch.residency,
+            is_built_in: cx.shared.host.is_built_in(symbol),
+            namer: &|| Namer::new(dispatch, cx.shared),
+        };
         cx.shared.observers.iter().filter_map(|it| it.clone().dispatch_started(&info)).collect()
     }
 
