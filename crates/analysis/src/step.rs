@@ -79,7 +79,7 @@ pub struct Use {
 }
 
 /// The regions of LDS that an access or a barrier concerns. Disjoint sets are independent.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Tokens(u64);
 
 impl Tokens {

@@ -10,6 +10,8 @@ mod table;
 
 use std::sync::LazyLock;
 
+use std::ops::Range;
+
 use rule::{Between, Gap, LONGEST_GAP, Measure, Remedy, Rule};
 use scalars::Scalars;
 use table::RULES;
@@ -180,7 +182,32 @@ pub fn missing(routine: &Routine, caution: Caution) -> Vec<Finding> {
     routine.track(state(routine.is_callee), state(false))
 }
 
-#[derive(Clone, Copy)]
+/// The windows that are open on a single path.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Trail {
+    windows: Vec<Window>,
+    scalars: Option<Scalars>,
+}
+
+impl Trail {
+    pub fn new(platform: Platform) -> Self {
+        Self { windows: Vec::new(), scalars: Scalars::new(platform, false) }
+    }
+
+    pub fn walk(&mut self, routine: &Routine, steps: Range<usize>, findings: &mut Vec<Finding>) {
+        let rules = &Rules::new(routine.platform, Caution::Required);
+        let windows = std::mem::take(&mut self.windows);
+        let mut state = State { routine, rules, windows, scalars: self.scalars };
+        steps.for_each(|at| state.pass(at, findings));
+        (self.windows, self.scalars) = (state.windows, state.scalars);
+    }
+
+    pub fn origins(&mut self) -> impl Iterator<Item = &mut u32> {
+        self.windows.iter_mut().map(|window| &mut window.origin)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Window {
     origin: u32,
     rule: u8,

@@ -21,7 +21,7 @@ const VCC: u128 = 3 << 106;
 const EVEN: u128 = u128::MAX / 3;
 
 /// Sets of scalar registers.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Scalars {
     masks_only: bool,
     read_by_valu: u128,

@@ -8,7 +8,7 @@ use super::{Counter, Wait};
 use crate::{RegisterSet, Span, Step, Tokens};
 
 /// What an unfinished operation has yet to do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Claim {
     /// Write registers.
     Result(Span),
@@ -159,7 +159,7 @@ impl Flight {
         self.entries.push(entry);
     }
 
-    fn ages(&self, entry: &Entry) -> [u8; 2] {
+    pub fn ages(&self, entry: &Entry) -> [u8; 2] {
         [entry.ticket, entry.finish].map(|ticket| self.followers(ticket))
     }
 

@@ -8,13 +8,16 @@ mod counter;
 mod facts;
 mod flight;
 pub(crate) mod queue;
+mod trail;
 
 pub(crate) use counter::null;
 pub use counter::{ALU_COUNTERS, Counter, MEMORY_COUNTERS, Wait};
 use facts::Passage;
 use flight::{Claim, Entry, Flight, Ticket};
 use queue::Queue;
-use wavesmith_isa::{Feature, Generation, Role};
+pub use trail::{Backlog, Receipt};
+pub(crate) use trail::{Trail, TrailKey};
+use wavesmith_isa::{Feature, Generation, Role, Target};
 
 use crate::class::{any_of, fits};
 use crate::platform::Family;
@@ -55,6 +58,17 @@ impl Scope {
     const MEMORY: Self =
         Self::LDS_STORES.union(Self::LDS_LOADS).union(Self::TRANSFERS).union(Self::GLOBAL);
 
+    /// Those of the reasons that a target has.
+    fn on(mut self, target: Target) -> Self {
+        if target.generation() != Generation::Gfx1250 {
+            self -= Self::REPLAY;
+        }
+        if target.generation() < Generation::Gfx12 {
+            self -= Self::EXPERT;
+        }
+        self
+    }
+
     /// [`Scope::EXPERT`], if the code turns that mode on.
     pub fn of_mode(steps: &[&Step]) -> Self {
         let turns_on = |step: &&Step| {
@@ -66,15 +80,9 @@ impl Scope {
 }
 
 /// The weakest waits that `routine` lacks, each as late as it can be.
-pub fn missing(routine: &Routine, mut scope: Scope) -> Vec<Finding> {
+pub fn missing(routine: &Routine, scope: Scope) -> Vec<Finding> {
     let target = routine.platform.target;
-    if target.generation() != Generation::Gfx1250 {
-        scope -= Scope::REPLAY;
-    }
-    if target.generation() < Generation::Gfx12 {
-        scope -= Scope::EXPERT;
-    }
-    let passages = &facts::passages(routine);
+    let (scope, passages) = (scope.on(target), &facts::passages(routine));
     let idle =
         State { routine, passages, scope, family: Family::of(target), flight: Flight::new(target) };
     let mut entry = idle.clone();

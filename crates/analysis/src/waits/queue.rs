@@ -46,6 +46,15 @@ pub(crate) enum Order {
 impl Queue {
     pub const COUNT: usize = Self::TextureSources as usize + 1;
 
+    /// The queues in which memory instructions finish, which are the first.
+    pub const OF_MEMORY: [Self; Self::AsyncStore as usize + 1] = {
+        use Queue::*;
+        [
+            Load, Store, Sample, Bvh, Lds, FlatMemory, FlatLds, Gds, Scalar, Export, Tensor,
+            AsyncLoad, AsyncStore,
+        ]
+    };
+
     /// The queues that an instruction of unknown kind may enter.
     pub const OF_UNKNOWN: [Self; 5] =
         [Self::Load, Self::Sample, Self::Bvh, Self::Lds, Self::Scalar];
