@@ -21,7 +21,7 @@ impl Layout {
         let in_blocks = f.blocks.iter().flat_map(|block| block.params.iter().chain(&block.body));
         for &value in f.floating.iter().chain(in_blocks) {
             layout.starts[value.index()] = layout.cells as u32;
-            layout.cells += width(f, value) * result_dwords(&f[value]);
+            layout.cells += width(f, value) * result_dwords(f, value);
         }
         layout
     }
@@ -32,8 +32,11 @@ fn width(f: &Function, value: Value) -> usize {
     if f[value].varying { f.lanes } else { 1 }
 }
 
-fn result_dwords(inst: &Inst) -> usize {
-    inst.op.parts().unwrap_or(1)
+fn result_dwords(f: &Function, value: Value) -> usize {
+    match f[value].op {
+        Op::Product(product) => product.0.dwords()[2] / f.lanes,
+        op => op.parts().unwrap_or(1),
+    }
 }
 
 /// One thread's working memory.
@@ -124,7 +127,7 @@ impl Interpreter {
             for &value in &block.body {
                 // Arguments dominate their uses, so they lie earlier.
                 let (earlier, rest) = self.cells.split_at_mut(start(value));
-                let result = &mut rest[..width(f, value) * result_dwords(&f[value])];
+                let result = &mut rest[..width(f, value) * result_dwords(f, value)];
                 let values = Values { f, layout, cells: earlier };
                 execute(&f[value], values, result, &mut self.operands, memory, budget)?;
                 if matches!(f[value].op, Op::Load(_) | Op::Store(_) | Op::Atomic(..)) {
@@ -237,6 +240,14 @@ fn execute(
             }
         }
         Op::Hook(_) => {}
+        Op::Product(product) => {
+            let mut dwords = vec![0; args.len() * f.lanes];
+            dwords.chunks_mut(f.lanes).zip(args).for_each(|(to, &arg)| values.copy(arg, to));
+            let (factors, sums) = dwords.split_at_mut(args.len() * f.lanes - result.len());
+            let (a, b) = factors.split_at(product.0.dwords()[0]);
+            product.0.multiply(a, b, sums);
+            extend(result, sums);
+        }
         Op::Fence => full_fence(),
         Op::FaultIf(index) if values.uniform(args[0]) != 0 => {
             return Err(Fault::raised(f, index, memory.wave));

@@ -71,6 +71,8 @@ pub enum Feature {
     SramEcc,
     /// The CDNA 3 instruction set, whose cache policy bits are `sc0`, `sc1` and `nt`.
     Cdna3,
+    /// The CDNA 4 instruction set.
+    Cdna4,
     /// The RDNA 2 instruction set.
     Rdna2,
     /// The VGPR file is half as large again as its generation's usual one.
@@ -123,7 +125,7 @@ static ROWS: &[Row] = {
     const CDNA2: Family = Family { waves_per_simd: 8, ..CDNA1 }
         .with(&[UnifiedAccumulators, AlignedVgprs, PackedWorkItemIds, KernargPreload]);
     const CDNA3: Family = CDNA2.with(&[Cdna3, ArchitectedFlatScratch]);
-    const CDNA4: Family = Family { lds_kib: 160, ..CDNA3 };
+    const CDNA4: Family = Family { lds_kib: 160, ..CDNA3 }.with(&[Cdna4]);
     const RDNA1: Family = Family::new(Gfx10, 20, &[Wave32, Wave64, Xnack]);
     const RDNA2: Family = Family::new(Gfx10, 16, &[Wave32, Wave64, Rdna2]);
     const RDNA3: Family = Family { generation: Gfx11, ..RDNA2 }

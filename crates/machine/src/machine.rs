@@ -25,6 +25,8 @@ pub struct Options {
     pub threads: Option<NonZeroUsize>,
     /// What executes the instructions.
     pub engine: EngineKind,
+    /// Whether matrix instructions round as the hardware's do, which is slow.
+    pub exact_matrices: bool,
     /// Whether to call [`Host::dispatch_finished`].
     pub statistics: bool,
     /// How exact the registers of a suspended or ended wave are.
@@ -107,6 +109,7 @@ pub(crate) struct Shared {
     pub host: Arc<dyn Host>,
     pub observers: Vec<Arc<dyn Observer>>,
     pub precision: Precision,
+    pub exact_matrices: bool,
     pub statistics: bool,
     /// 0 if the caller steps the machine.
     pub threads: usize,
@@ -168,6 +171,7 @@ impl Machine {
             host,
             observers: options.observers.clone(),
             precision: options.precision,
+            exact_matrices: options.exact_matrices,
             statistics: options.statistics,
             threads,
             queues: Queues::default(),

@@ -67,6 +67,7 @@ fn start(config: &'static Config) -> Result<Driver, Box<dyn std::error::Error>> 
     let options = Options {
         threads: config.threads,
         engine: config.engine,
+        exact_matrices: config.exact_matrices,
         statistics,
         observers: observers(config).all(),
         ..Options::default()

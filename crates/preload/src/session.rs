@@ -35,6 +35,8 @@ pub struct Config {
     /// What executes the instructions.
     #[serde(with = "by_name")]
     pub engine: EngineKind,
+    /// Whether matrix instructions round as the hardware's do.
+    pub exact_matrices: bool,
     /// Whether to report every dispatch.
     pub statistics: bool,
     /// Whether to report that a kernel of the program's own has run.

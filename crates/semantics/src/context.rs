@@ -32,6 +32,8 @@ pub struct Context {
     pub registers: VectorRegisters,
     /// The silicon.
     pub stepping: Stepping,
+    /// Whether matrix instructions round as the hardware's do, which is slow.
+    pub exact_matrices: bool,
 }
 
 /// Wave state that changes what instructions mean, and so is a constant within a translation.

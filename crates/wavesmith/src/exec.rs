@@ -22,6 +22,10 @@ pub struct ExecOptions {
     #[arg(long, default_value_t, value_parser = engine_parser(), ignore_case = true)]
     pub engine: EngineKind,
 
+    /// How matrix instructions round
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    matrix: MatrixRounding,
+
     /// Write each dispatch's counts and times to this JSON file
     #[arg(long, value_name = "FILE")]
     pub stats: Option<PathBuf>,
@@ -39,7 +43,21 @@ pub struct ExecOptions {
     pub rewrite: bool,
 }
 
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+enum MatrixRounding {
+    /// In one fixed order, on the host's multiply-add units
+    #[default]
+    Fast,
+    /// As the matrix cores of CDNA 1 to 3 do, which is far slower
+    Exact,
+}
+
 impl ExecOptions {
+    /// Whether `--matrix exact` was given.
+    pub fn has_exact_matrices(&self) -> bool {
+        self.matrix == MatrixRounding::Exact
+    }
+
     /// Refuses now what would otherwise fail only after the run.
     pub fn check(&self) -> anyhow::Result<()> {
         self.engine.resolve()?;

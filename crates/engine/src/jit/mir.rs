@@ -211,6 +211,8 @@ pub enum Kind {
     Settle,
     /// Makes a request whose operands are in the frame, if the condition holds.
     Outcall(Request, Option<Cond>),
+    /// Calls a function with the addresses of its operands, and then `last`. No register survives.
+    Call { function: usize, last: usize },
     /// Says that host faults from here on are this site's.
     Mark(u32),
     /// Copies its operand, from wherever it is.
@@ -287,4 +289,6 @@ pub struct Program {
     pub blocks: Vec<Block>,
     pub vregs: Vec<VRegInfo>,
     pub pool: Vec<u8>,
+    /// The bytes below the frame register that hold arrays. Spill slots lie below those.
+    pub reserved: i32,
 }

@@ -35,6 +35,7 @@ pub fn context(target: Target, wave_size: WaveSize) -> Context {
         wave_size,
         registers: VectorRegisters { count, first_accumulator: 128 },
         stepping: Default::default(),
+        exact_matrices: false,
     }
 }
 

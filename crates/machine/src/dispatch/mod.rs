@@ -119,6 +119,7 @@ impl Dispatch {
             Source::Registers { descriptor, .. } => descriptor,
         };
         let mut shape = resources::shape(launch, &descriptor, target, device.stepping, precision)?;
+        shape.context.exact_matrices = cx.shared.exact_matrices;
         let residency = resources::fit(&mut shape, launch, &descriptor, device)?;
         // Trap temporaries have 16 bits for each of y and z.
         let limit = if target.has(Feature::ArchitectedSgprs) { 1 << 16 } else { u32::MAX };

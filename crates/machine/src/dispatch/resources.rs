@@ -97,6 +97,7 @@ pub(super) fn shape(
             wave_size,
             registers: vector_registers(descriptor, target),
             stepping,
+            exact_matrices: false,
         },
         precision,
         waves: items.div_ceil(wave_size.lanes().into()) as usize,

@@ -83,6 +83,7 @@ impl Machine {
                 wave_size: WAVE_SIZE,
                 registers,
                 stepping: self.stepping,
+                exact_matrices: false,
             },
             precision: Precision::Step,
             waves: 1,

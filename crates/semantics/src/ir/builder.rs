@@ -3,6 +3,7 @@
 use std::cell::{Cell, Ref, RefCell};
 
 use rustc_hash::FxHashMap;
+use wavesmith_matrix::Product;
 
 use super::{
     Access, Alu, Args, Atomic, Block, ByAddress, Exit, Expr, Function, Helper, HelperBody, Hook,
@@ -199,6 +200,13 @@ impl Builder {
         self.op(Op::Call(ByAddress(helper)), &all)
     }
 
+    /// Multiplies the registers of A and B, and adds those of C. [`Expr::part`] gives D.
+    pub fn product(&self, product: &'static Product, operands: [&[Expr<'_>]; 3]) -> Expr<'_> {
+        assert_eq!(operands.map(|registers| registers.len() * self.lanes()), product.dwords());
+        let args: Args = operands.into_iter().flatten().map(|register| register.value).collect();
+        self.op(Op::Product(ByAddress(product)), &args)
+    }
+
     /// Reads `bytes` bytes for each lane of `mask`. [`Expr::part`] gives the data.
     pub fn load(&self, mask: Expr<'_>, address: Address<'_>, bytes: u8) -> Expr<'_> {
         assert!(matches!(bytes, 1 | 2 | 4 | 8 | 12 | 16));
@@ -335,7 +343,7 @@ impl Builder {
             }
             Op::Part(_) => (Type::I32, any_varying(args)),
             Op::Atomic(access, _) => (if access.bytes == 8 { Type::I64 } else { Type::I32 }, true),
-            Op::Store(_) | Op::Hook(_) => (Type::I32, true),
+            Op::Store(_) | Op::Hook(_) | Op::Product(_) => (Type::I32, true),
             Op::Fence | Op::FaultIf(_) | Op::Count(_) => (Type::I32, false),
             Op::Const(_) | Op::Table(_) | Op::Get(_) | Op::Param => unreachable!("{op:?}"),
         };

@@ -39,6 +39,7 @@ impl fmt::Display for Function {
                 let op = match self[value].op {
                     Op::Alu(alu) => format!("{alu:?}"),
                     Op::Call(helper) => helper.0.name.to_owned(),
+                    Op::Product(_) => "Product".to_owned(),
                     op => format!("{op:?}"),
                 };
                 writeln!(

@@ -26,6 +26,7 @@ pub use expr::{Expr, Operand};
 pub use hook::{Attachments, Hook, HookCall, HookSite, MAX_HOOK_SCALARS};
 pub use memory::{Access, Atomic, AtomicFn, Space};
 use smallvec::SmallVec;
+use wavesmith_matrix::Product;
 
 use crate::{Cause, Reg};
 
@@ -100,7 +101,7 @@ pub enum HelperBody {
     Lane(fn(&[u32; MAX_HELPER_ARGS]) -> u64),
     /// A pure function that sees all lanes: arguments, active lanes, and a zeroed result per lane.
     Wave(fn(&[Lanes], u64, &mut [u64])),
-    /// A pure function from whole registers to whole registers, such as a matrix product. It
+    /// A pure function from whole registers to whole registers, such as a texel's conversion. It
     /// ignores the mask, and [`Op::Part`] gives its outputs.
     Registers {
         /// How many registers it gives.
@@ -162,6 +163,8 @@ pub enum Op {
     Permute,
     /// `(mask, dwords...)`. Results outside the mask are unspecified.
     Call(ByAddress<Helper>),
+    /// `(registers of A, of B, of C)`: a matrix product, whose registers `Part` picks from.
+    Product(ByAddress<Product>),
     /// `(mask, base, low, high)`: reads memory, for `Part` to pick from. See [`Access`].
     Load(Access),
     /// `(load)`: one dword of a load, zero-extended, or one output of a call. Lanes outside its mask are unspecified.

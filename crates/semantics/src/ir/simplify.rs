@@ -147,6 +147,10 @@ fn with_constant(alu: Alu, a: Expr<'_>, constant: u64) -> Option<Expr<'_>> {
         Alu::MulHiU if constant == 1 => Some(a.like(0)),
         Alu::MulHiU if constant.is_power_of_two() => Some(a >> u64::from(32 - constant.ilog2())),
         Alu::Shl | Alu::Shr | Alu::Sar | Alu::Rotr if constant.is_multiple_of(width) => Some(a),
+        Alu::Shl => {
+            let (x, _) = a.with_constant(Alu::Shr).filter(|&(_, back)| back == constant)?;
+            Some(x & ones << (constant % width))
+        }
         Alu::Add | Alu::And | Alu::Or | Alu::Xor => {
             let (x, inner) = a.with_constant(alu)?;
             Some(x.binary(alu, alu.evaluate(a.ty(), [inner, constant, 0])))

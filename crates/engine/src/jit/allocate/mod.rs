@@ -116,7 +116,8 @@ pub fn allocate(program: &mut Program, isa: Isa) -> Allocation {
     }
     let mut edges: Vec<_> =
         (0..blocks.len()).map(|index| a.edge(blocks, index, &exits[index], &entries)).collect();
-    let slots = slots::assign(blocks, &program.vregs, &ranges, &a.needs_slot, isa);
+    let slots =
+        slots::assign(blocks, &program.vregs, &ranges, &a.needs_slot, isa, program.reserved);
     let mut allocation = Allocation { edges: Vec::new(), slots };
     for moves in &mut edges {
         moves.retain(|one| allocation.place(one.to) != allocation.place(one.from));
@@ -253,6 +254,9 @@ impl Allocator<'_> {
     }
 
     fn allocate(&mut self, mut inst: Inst) {
+        if let Kind::Call { .. } = inst.kind {
+            self.state.into_iter().flatten().flatten().for_each(|vreg| self.release(vreg));
+        }
         self.pick_fma_form(&mut inst);
         let uses: smallvec::SmallVec<[VReg; 8]> = inst.uses_mut().map(|vreg| *vreg).collect();
         let mut locked = [0; 3];

@@ -18,6 +18,7 @@ pub fn assign(
     ranges: &Ranges,
     needs_slot: &[bool],
     isa: Isa,
+    reserved: i32,
 ) -> Vec<Option<i32>> {
     // When each group of values occupies its slot. A group is named by one of its members.
     let hull =
@@ -64,7 +65,7 @@ pub fn assign(
     let mut slots = vec![None; vregs.len()];
     // Slots by the end of their occupant's life: small ones, and those for vectors.
     let mut taken: [BinaryHeap<Reverse<(u32, i32)>>; 2] = Default::default();
-    let mut lowest = -vector_bytes;
+    let mut lowest = -reserved - vector_bytes;
     for (start, end, index) in groups {
         let is_vector = vregs[index].class == Class::Vector;
         let taken = &mut taken[usize::from(is_vector)];
@@ -86,5 +87,5 @@ pub fn assign(
         "a region's size limits its spills"
     );
     let own = (0..vregs.len()).map(|index| slots[group(&merged_into, index)]);
-    own.chain([Some(-vector_bytes)]).collect()
+    own.chain([Some(-reserved - vector_bytes)]).collect()
 }

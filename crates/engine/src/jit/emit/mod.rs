@@ -141,6 +141,7 @@ impl<'a> Emitter<'a> {
             }
             Kind::Mark(site) => self.marks.push((self.asm.position(), site)),
             Kind::Outcall(request, None) => self.outcall(request),
+            Kind::Call { function, last } => self.call(function, &inst.operands, last),
             Kind::EachLane { transfer, bytes, displacement } => {
                 self.each_lane(inst, transfer, bytes, displacement);
             }
@@ -162,6 +163,19 @@ impl<'a> Emitter<'a> {
         self.asm.op(code, &[to, mask]);
         self.asm.op(Test_rm32_r32, &[to, to]);
         self.asm.jump(Cond::Equal, if_empty);
+    }
+
+    fn call(&mut self, function: usize, arrays: &[Operand], last: usize) {
+        // rdi, rsi, rdx, rcx and r8.
+        let arguments = [7, 6, 2, 1, 8].map(Operand::gpr);
+        let (rsp, r12) = (Operand::gpr(4), Operand::gpr(12));
+        arguments.iter().zip(arrays).for_each(|(&to, &array)| self.asm.op(Lea_r64_m, &[to, array]));
+        self.copy(Class::Gpr, arguments[arrays.len()], Operand::Immediate(last as i64));
+        self.copy(Class::Gpr, EAX, Operand::Immediate(function as i64));
+        self.copy(Class::Gpr, r12, rsp);
+        self.asm.op(And_rm64_imm32, &[rsp, (-16).into()]);
+        self.asm.op(Call_rm64, &[EAX]);
+        self.copy(Class::Gpr, rsp, r12);
     }
 
     fn outcall(&mut self, request: Request) {

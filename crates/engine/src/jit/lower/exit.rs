@@ -29,8 +29,11 @@ impl Lowering<'_> {
     /// Writes a strip to the vector registers that leave with it, which frees its host register.
     pub(super) fn write_back(&mut self, value: Value, strip: usize) {
         for reg in self.local.vector_sets.get(&value).cloned().unwrap_or_default() {
-            let from = self.vector(value, strip);
-            self.store_vector(Operand::wave(self.guest_place(reg, strip)), from, None);
+            let (from, to) =
+                (self.vector(value, strip), Operand::wave(self.guest_place(reg, strip)));
+            if self.home(from) != Some(to) {
+                self.store_vector(to, from, None);
+            }
         }
     }
 

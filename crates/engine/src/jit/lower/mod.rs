@@ -4,6 +4,7 @@
 //! lowered in their turn. The cheap ones that a user can absorb (conditions, negations, changes of
 //! form), and loads, wait until something asks for them.
 
+mod accumulators;
 mod convert;
 mod exit;
 mod guard;
@@ -12,6 +13,7 @@ mod memory;
 mod opcodes;
 mod outcall;
 mod phases;
+mod product;
 mod scalar;
 mod shuffle;
 mod vector;
@@ -76,6 +78,7 @@ struct Lowering<'a> {
     /// The values that guest registers had on entry, by their place; and the constants.
     entry_values: FxHashMap<usize, VReg>,
     pooled: FxHashMap<SmallVec<[u32; 16]>, VReg>,
+    products: product::Products,
     sites: Vec<Site>,
     site_of: FxHashMap<Value, u32>,
 }
@@ -98,6 +101,7 @@ pub fn lower(f: &Function, mode: Mode, isa: Isa, learnt: &Plans) -> (Program, Ve
         parts: FxHashMap::default(),
         entry_values: FxHashMap::default(),
         pooled: FxHashMap::default(),
+        products: product::Products::new(accumulators::Accumulators::new(f)),
         sites: Vec::new(),
         site_of: FxHashMap::default(),
     };
@@ -134,9 +138,7 @@ impl Lowering<'_> {
                 self.local.vector_sets.entry(value).or_default().push(reg);
             }
         }
-        for phase in self.phases(&block.body) {
-            self.phase(&phase);
-        }
+        self.body(&block.body);
         for &value in &block.body {
             if self.escapes[value.index()] {
                 self.registers(value, self.f[value].varying);
@@ -260,6 +262,7 @@ impl Lowering<'_> {
         }
         if self.is_set_early(value) {
             self.write_back(value, strip);
+            self.store_operand(value, strip);
         }
     }
 

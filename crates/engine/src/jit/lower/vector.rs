@@ -102,10 +102,10 @@ impl Lowering<'_> {
                     _ => self.constant(|lane| table[lane]),
                 }
             }
-            Op::Part(_) => {
+            Op::Part(part) => self.product_part(inst.args[0], part, strip).unwrap_or_else(|| {
                 self.load(inst.args[0], strip);
                 self.vector(value, strip)
-            }
+            }),
             Op::ToMask => {
                 let mut bits = self.gpr(inst.args[0]);
                 if strip > 0 {

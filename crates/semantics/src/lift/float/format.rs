@@ -4,7 +4,7 @@ use crate::ir::Type;
 use crate::lift::bits::ones;
 
 /// A binary format in the manner of IEEE 754.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum Format {
     F16,

@@ -7,7 +7,7 @@ use crate::ir::{Builder, Expr};
 use crate::lift::bits::ones;
 
 /// What a format does with its last codes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Specials {
     /// Every code is a number.
     None,
@@ -28,7 +28,7 @@ pub enum Saturates {
 }
 
 /// A format that instructions only convert to and from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Small {
     exponent_bits: u32,
     fraction_bits: u32,
@@ -74,7 +74,7 @@ impl Small {
         1 + self.exponent_bits + self.fraction_bits
     }
 
-    fn bias(self) -> i32 {
+    pub(crate) fn bias(self) -> i32 {
         ones(self.exponent_bits - 1) as i32 + i32::from(self.specials == Specials::Fnuz)
     }
 

@@ -1,73 +1,95 @@
-//! Hands the usual products to the host's kernel, by describing their layouts to it.
+//! Hands dense products in f32 to the host's kernels, by describing their layouts to them.
 
-use std::ops::Range;
+use std::sync::{LazyLock, Mutex, PoisonError};
 
-use wavesmith_isa::Generation;
+use rustc_hash::FxHashMap;
+use wavesmith_isa::Field;
+use wavesmith_matrix::{Arithmetic, Pass, Product};
 
-use super::{Coordinates, Matrix, Place, Side, kernel};
-use crate::ir::{Expr, MAX_HELPER_INPUTS, MAX_LANES, Type};
+use super::slots::Slots;
+use super::{Coordinates, Matrix, Place, Side};
+use crate::ir::Expr;
 
-/// Adds the products along `range` of K to the sums, if the kernel can. Several blocks, or more
-/// rows than columns, make several squares, each with slots of its own.
-pub fn accumulate<'a>(
-    matrix: &Matrix,
-    factors: &[Vec<Expr<'a>>; 2],
-    range: Range<u32>,
-    sums: &[Expr<'a>],
-) -> Option<Vec<Expr<'a>>> {
-    if matrix.is_sparse || matrix.n < 16 || matrix.result.bits() == 64 {
-        return None;
-    }
-    let slots = (matrix.n * matrix.n / matrix.lanes) as usize;
-    let squares = (0..).step_by(slots).zip(sums.chunks(slots)).map(|(slot, sums)| {
-        square(matrix, matrix.output(Place { lane: 0, slot }), factors, range.clone(), sums)
-    });
-    Some(squares.collect::<Option<Vec<_>>>()?.concat())
+/// All that decides a [`Product`].
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Description {
+    matrix: Matrix,
+    arithmetic: Arithmetic,
+    /// By side: the slots of the factor, and those of the scales that follow.
+    slots: [[u32; 2]; 2],
+    /// By side, how many lanes further on the scales lie.
+    scale_lanes: [u32; 2],
 }
 
-/// The same for the square whose first element is `corner`.
-fn square<'a>(
-    matrix: &Matrix,
-    corner: Coordinates,
-    factors: &[Vec<Expr<'a>>; 2],
-    range: Range<u32>,
-    sums: &[Expr<'a>],
-) -> Option<Vec<Expr<'a>>> {
-    let copies = if matrix.generation == Generation::Gfx11 { matrix.lanes / 16 } else { 1 };
-    let (helper, builder) = (kernel::helper(sums.len() as u32, copies)?, sums[0].builder);
-    let in_dwords = |Place { lane, slot }: Place| slot * MAX_LANES as u32 + lane;
+/// The slots of D.
+pub fn multiply<'a>(
+    slots: Slots<'_, 'a>,
+    arithmetic: Arithmetic,
+    addends: &[Expr<'a>],
+) -> Vec<Expr<'a>> {
+    // There are only so many instructions and formats, so the products can stay for good.
+    static PRODUCTS: LazyLock<Mutex<FxHashMap<Description, &'static Product>>> =
+        LazyLock::new(Mutex::default);
+    let Slots { l, matrix } = slots;
+    let [a, b] = Side::BOTH.map(|side| [slots.factors(side), slots.scales(side)]);
+    let description = Description {
+        matrix,
+        arithmetic,
+        slots: [&a, &b].map(|side| side.each_ref().map(|slots| slots.len() as u32)),
+        scale_lanes: [Field::MatrixAScale, Field::MatrixBScale].map(|field| 16 * l.field(field)),
+    };
+    let product = *(PRODUCTS.lock().unwrap_or_else(PoisonError::into_inner))
+        .entry(description)
+        .or_insert_with(|| Box::leak(Box::new(description.product())));
+    let result = l.builder.product(product, [&a.concat(), &b.concat(), addends]);
+    (0..addends.len()).map(|slot| result.part(slot)).collect()
+}
 
-    // Every square is laid out as the first is.
-    let mut rows = [0; MAX_LANES];
-    for (slot, lane) in (0..sums.len() as u32)
-        .flat_map(|slot| (0..matrix.lanes).step_by(matrix.n as usize).map(move |lane| (slot, lane)))
-    {
-        rows[matrix.output(Place { lane, slot }).row as usize] = in_dwords(Place { lane, slot });
+impl Description {
+    fn dword(&self, Place { lane, slot }: Place) -> u16 {
+        (slot * self.matrix.lanes + lane) as u16
     }
 
-    // A call takes as many steps as a table has lanes, unless their slots are too many.
-    let first_factor = kernel::ADDENDS + sums.len();
-    let fits =
-        first_factor + factors[0].len().min(32) + factors[1].len().min(32) <= MAX_HELPER_INPUTS;
-    let steps: Vec<_> = range.collect();
-    Some(steps.chunks(if fits { 32 } else { 16 }).fold(sums.to_vec(), |sums, steps| {
-        let mut arguments = [&[sums[0]; kernel::ADDENDS][..], &sums].concat();
-        let mut places = [0; MAX_LANES];
-        for (side, line, shift) in [(Side::A, corner.row, 0), (Side::B, 0, 16)] {
-            for (place, &k) in places.iter_mut().zip(steps) {
-                let Place { lane, slot } = matrix.input(side, corner.block, line, k);
-                let factor = factors[side as usize][slot as usize];
-                let argument = arguments[first_factor..].iter().position(|&it| it == factor);
-                let slot = argument.map_or(arguments.len(), |argument| first_factor + argument);
-                arguments.extend(argument.is_none().then_some(factor));
-                *place |= in_dwords(Place { lane, slot: slot as u32 }) << shift;
+    /// Several blocks, or more rows than columns, make several squares.
+    fn product(&self) -> Product {
+        let matrix @ Matrix { m, n, k, blocks, lanes, .. } = self.matrix;
+        let mut rows = vec![0; (blocks * m) as usize];
+        for slot in 0..matrix.output_slots() {
+            for place in (0..lanes).step_by(n as usize).map(|lane| Place { lane, slot }) {
+                let Coordinates { block, row, .. } = matrix.output(place);
+                rows[(block * m + row) as usize] = self.dword(place);
             }
         }
-        let sizes = [matrix.n, matrix.n, steps.len() as u32];
-        arguments[kernel::ROWS] =
-            builder.table(Type::I32, |row| rows[row] | sizes.get(row).map_or(0, |size| size << 16));
-        arguments[kernel::STEPS] = builder.table(Type::I32, |step| places[step]);
-        let call = builder.call(helper, builder.bool(true), &arguments);
-        (0..sums.len()).map(|slot| call.part(slot)).collect()
-    }))
+        let depth = matrix.scale_block.unwrap_or(k);
+        let passes =
+            (0..).step_by(n as usize).zip(rows.chunks(n as usize)).flat_map(|(at, rows)| {
+                let (block, lines) = (at / m, [at % m, 0]);
+                (0..k / depth).map(move |index| Pass {
+                    rows: rows.to_vec(),
+                    steps: (index * depth..(index + 1) * depth)
+                        .map(|k| {
+                            Side::BOTH.map(|side| self.factor(side, block, lines[side as usize], k))
+                        })
+                        .collect(),
+                    scales: Side::BOTH.map(|side| self.scale(side, lines[side as usize], index)),
+                    continues: index > 0,
+                })
+            });
+        let [a, b] = self.slots.map(|[factors, scales]| factors + scales);
+        let dwords = [a, b, matrix.output_slots()].map(|slots| (slots * lanes) as usize);
+        Product::new(self.arithmetic, passes.collect(), matrix.copies() as usize, dwords)
+    }
+
+    fn factor(&self, side: Side, block: u32, line: u32, k: u32) -> u16 {
+        self.dword(self.matrix.merged_input(side, block, line, k))
+    }
+
+    fn scale(&self, side: Side, line: u32, index: u32) -> u16 {
+        if self.matrix.scale_block.is_none() {
+            return 0;
+        }
+        let Place { lane, slot } = self.matrix.scale(line, index);
+        let lane = (lane + self.scale_lanes[side as usize]) % self.matrix.lanes;
+        self.dword(Place { lane, slot: self.slots[side as usize][0] + slot })
+    }
 }

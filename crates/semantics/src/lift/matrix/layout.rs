@@ -9,12 +9,17 @@ use wavesmith_isa::Generation;
 use super::{Element, Matrix};
 
 /// One of the two factors.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Side {
     /// The left one.
     A,
     /// The right one.
     B,
+}
+
+impl Side {
+    /// A, then B.
+    pub const BOTH: [Side; 2] = [Side::A, Side::B];
 }
 
 /// Where something is.
@@ -68,6 +73,26 @@ impl Matrix {
     /// `k` counts the stored elements. gfx11 wants the same again in each further 16 lanes.
     pub fn input(&self, side: Side, block: u32, line: u32, k: u32) -> Place {
         self.place(side, block, line, k, self.run(side))
+    }
+
+    /// How often a wave holds each factor. The rows of D take turns among the copies.
+    pub fn copies(&self) -> u32 {
+        if self.generation == Generation::Gfx11 { self.lanes / 16 } else { 1 }
+    }
+
+    /// As [`Matrix::input`], once A's copies have been merged: a register then holds as many of the
+    /// original ones as there were copies.
+    pub(super) fn merged_input(&self, side: Side, block: u32, line: u32, k: u32) -> Place {
+        let place @ Place { lane, slot } = self.input(side, block, line, k);
+        if side == Side::B || self.copies() == 1 {
+            return place;
+        }
+        let per_register = 32 / self.inputs[0].bits();
+        let (register, copies) = (slot / per_register, self.copies());
+        Place {
+            lane: lane + 16 * (register % copies),
+            slot: register / copies * per_register + slot % per_register,
+        }
     }
 
     fn place(&self, side: Side, block: u32, line: u32, k: u32, run: u32) -> Place {

@@ -3,9 +3,9 @@
 //! [`Matrix`] says what one of them multiplies, and where each element lies in the registers.
 
 mod dense;
-mod kernel;
 mod layout;
 mod multiply;
+mod permuted;
 mod shape;
 mod slots;
 mod transpose;

@@ -5,7 +5,7 @@ use wavesmith_isa::{Generation, Operation, Target, WaveSize};
 use super::{Format, Small};
 
 /// The type of a matrix's elements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Element {
     /// A float of 16 bits or more.
     Float(Format),
@@ -41,7 +41,7 @@ impl Element {
 }
 
 /// A matrix instruction on one target: for each block, `D = A * B + C`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Matrix {
     /// The rows of A, C and D.
     pub m: u32,

@@ -21,7 +21,7 @@ impl<'a> Slots<'_, 'a> {
     }
 
     /// CDNA 2 has no denormals in products of 16-bit floats.
-    fn flushes(&self) -> bool {
+    pub fn flushes(&self) -> bool {
         self.l.has(Feature::UnifiedAccumulators)
             && !self.l.has(Feature::Cdna3)
             && self.matrix.inputs[0].bits() == 16
@@ -48,17 +48,55 @@ impl<'a> Slots<'_, 'a> {
     /// The bits of a slot, with unspecified ones above. A constant fills every slot.
     fn slot(&self, role: Role, bits: u32, slot: u32) -> Expr<'a> {
         let slot = if self.is_constant(role) { 0 } else { slot };
-        let dword = |dword| self.l.read_all_lanes(role, dword);
+        let dword = |dword| match role {
+            Role::Src0 if self.matrix.copies() > 1 => self.merged(dword),
+            Role::Src0 | Role::Src1 => self.broadcast(role, dword),
+            _ => self.l.read_all_lanes(role, dword),
+        };
         match bits {
             64 => dword(slot as usize * 2).pack(dword(slot as usize * 2 + 1)),
             _ => unpack(bits, slot, dword),
         }
     }
 
+    /// A register of a factor, in which `cbsz` or `blgp` may make lanes stand in for others.
+    fn broadcast(&self, role: Role, dword: usize) -> Expr<'a> {
+        let (l, Matrix { is_sparse, chooses_formats, result, .. }) = (self.l, self.matrix);
+        let (register, [cbsz, blgp]) =
+            (l.read_all_lanes(role, dword), [Field::Cbsz, Field::Blgp].map(|field| l.field(field)));
+        // Some instructions use the fields otherwise.
+        if cbsz | blgp == 0 || is_sparse || chooses_formats || result.bits() == 64 {
+            return register;
+        }
+        let size = 64 >> cbsz.min(4);
+        let source = |lane: u32| match (role, blgp) {
+            (Role::Src0, _) => lane % size + size * l.field(Field::Abid),
+            (_, 0) => lane,
+            (_, half @ 1..3) => lane % 32 + (half - 1) * 32,
+            (_, 3) => lane + 16,
+            (_, quarter) => lane % 16 + (quarter - 4) * 16,
+        };
+        register.permute(l.builder.table(Type::I32, |lane| source(lane as u32)))
+    }
+
+    /// A register of gfx11's A as [`Matrix::merged_input`] has it, which spares converting the rows
+    /// that a copy does not supply.
+    fn merged(&self, dword: usize) -> Expr<'a> {
+        let (l, copies) = (self.l, self.matrix.copies() as usize);
+        let suppliers = l.builder.table(Type::I32, |lane| (lane % 16 + lane % copies * 16) as u32);
+        let originals = (dword * copies..l.dwords(Role::Src0).max(1)).take(copies).enumerate();
+        let parts =
+            originals.map(|(at, it)| (at, l.read_all_lanes(Role::Src0, it).permute(suppliers)));
+        let merge = |(_, rest), (at, part)| {
+            (at, l.builder.table(Type::Bool, |lane| (lane / 16 == at).into()).select(part, rest))
+        };
+        parts.reduce(merge).map_or(l.constant(0), |(_, merged)| merged)
+    }
+
     /// A factor's slots as f32 or f64. So are integers, whose sums of products f32 holds exactly.
     pub fn factors(&self, side: Side) -> Vec<Expr<'a>> {
         let lines = if side == Side::A { self.matrix.m } else { self.matrix.n };
-        let last = self.matrix.input(side, 0, lines - 1, self.matrix.depth(side) - 1);
+        let last = self.matrix.merged_input(side, 0, lines - 1, self.matrix.depth(side) - 1);
         (0..=last.slot).map(|slot| self.factor(side, slot)).collect()
     }
 
@@ -150,7 +188,6 @@ impl<'a> Slots<'_, 'a> {
                     half
                 }
             }
-            Element::Float(format) if self.flushes() => Float::new(sum, format).flushed().bits,
             _ => sum,
         };
         let slots: Vec<_> = sums.iter().enumerate().map(finish).collect();

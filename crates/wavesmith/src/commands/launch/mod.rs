@@ -123,6 +123,7 @@ impl Launch {
         let options = Options {
             threads,
             engine,
+            exact_matrices: self.exec.has_exact_matrices(),
             statistics: self.exec.stats.is_some(),
             observers: observers.all(),
             ..Options::default()

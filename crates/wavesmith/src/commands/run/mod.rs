@@ -82,6 +82,7 @@ impl Run {
             disguised,
             threads: exec.threads.or(requested.threads),
             engine: exec.engine,
+            exact_matrices: exec.has_exact_matrices(),
             statistics: exec.stats.is_some(),
             require_dispatch: exec.require_dispatch,
             observe: self.observe.options()?,
