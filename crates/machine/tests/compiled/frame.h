@@ -1,4 +1,4 @@
-// What surrounds a generated program: as OpenCL C it is a kernel, and as C a command.
+// What surrounds generated programs: as OpenCL C each is a kernel, and as C they are one command.
 
 typedef unsigned char u8;
 typedef signed char i8;
@@ -58,10 +58,9 @@ typedef struct {
   GLOBAL u64 *out, *totals;
   LOCAL u64 *exchange, *counters;
 } Place;
+#define PLACE {id, in, in + id * INPUTS, out + id * OUTPUTS, out + GROUP * OUTPUTS, exchange, counters}
 
 #define RELAXED(operation, pointer, value) __atomic_fetch_##operation(pointer, value, __ATOMIC_RELAXED)
-
-#include "program.h"
 
 #ifdef __AMDGCN__
 
@@ -71,33 +70,35 @@ static void synchronise(void) {
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
 }
 
-__kernel void program(__global const u64 *in, __global u64 *out) {
-  __local u64 exchange[GROUP], counters[GROUP];
-  u32 id = __builtin_amdgcn_workitem_id_x();
-  Place p = {id, in, in + id * INPUTS, out + id * OUTPUTS, out + GROUP * OUTPUTS, exchange, counters};
-  State s;
-  first(&s, p);
-  synchronise();
-  second(&s, p);
-  synchronise();
-  last(&s, p);
-}
+#define PROGRAM(n)                                                         \
+  __kernel void program##n(__global const u64 *in, __global u64 *out) {    \
+    __local u64 exchange[GROUP], counters[GROUP];                          \
+    u32 id = __builtin_amdgcn_workitem_id_x();                             \
+    Place p = PLACE;                                                       \
+    State##n s;                                                            \
+    first##n(&s, p), synchronise();                                        \
+    second##n(&s, p), synchronise();                                       \
+    last##n(&s, p);                                                        \
+  }
 
 #else
 
 #include <stdio.h>
+#include <stdlib.h>
 
-int main(void) {
-  static u64 in[GROUP * INPUTS], out[(GROUP + 1) * OUTPUTS], exchange[GROUP], counters[GROUP];
-  static State states[GROUP];
-  void (*const phases[])(State *, Place) = {first, second, last};
-  if (fread(in, sizeof in, 1, stdin) != 1) return 1;
-  for (int phase = 0; phase < 3; phase++)
-    for (u32 id = 0; id < GROUP; id++) {
-      Place p = {id, in, in + id * INPUTS, out + id * OUTPUTS, out + GROUP * OUTPUTS, exchange, counters};
-      phases[phase](&states[id], p);
-    }
-  return fwrite(out, sizeof out, 1, stdout) != 1;
-}
+// The programs run in the order of their definitions, each on its own part of the two streams.
+#define PROGRAM(n)                                                                           \
+  __attribute__((constructor)) static void program##n(void) {                                \
+    static u64 in[GROUP * INPUTS], out[(GROUP + 1) * OUTPUTS];                               \
+    static u64 exchange[GROUP], counters[GROUP];                                             \
+    static State##n states[GROUP];                                                           \
+    void (*const phases[])(State##n *, Place) = {first##n, second##n, last##n};              \
+    if (fread(in, sizeof in, 1, stdin) != 1) exit(1);                                        \
+    for (int phase = 0; phase < 3; phase++)                                                  \
+      for (u32 id = 0; id < GROUP; id++) phases[phase](&states[id], (Place)PLACE);           \
+    if (fwrite(out, sizeof out, 1, stdout) != 1) exit(1);                                    \
+  }
+
+int main(void) {}
 
 #endif

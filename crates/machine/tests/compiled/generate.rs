@@ -240,52 +240,64 @@ fn digest(variable: &str, ty: &str) -> String {
     }
 }
 
-/// The state and the three phases that `frame.h` expects.
+/// The value that a variable starts with.
+fn initial(ty: &str, input: &str) -> String {
+    match (ty.starts_with('f'), ty.contains('x')) {
+        (true, true) => {
+            format!("({ty}){{from_bits_{0}({input}), from_bits_{0}({input} >> 32)}}", element(ty))
+        }
+        (true, false) => format!("from_bits_{ty}({input})"),
+        (false, true) => format!("__builtin_bit_cast({ty}, (u32){input})"),
+        (false, false) => input.to_owned(),
+    }
+}
+
+/// The state and the three phases that `frame.h` expects, with the seed after their names.
+///
+/// Every value that is assigned goes into `history`, which each phase stores.
 pub fn program(seed: u64) -> String {
     let mut generator = Generator { rng: Rng::with_seed(seed), is_uniform: false };
-    let (mut fields, mut loads, mut stores) = (String::new(), String::new(), String::new());
+    let [first, called, last] = [4, 1, 2].map(|statements| generator.block(statements, 2, STORES));
+    let second = generator.block(4, 2, ATOMICS);
+    let (sent, sender) = (generator.expression("u64", 2), generator.expression("u32", 1));
+    let calls = generator.rng.u32(..3) == 0;
+    let call = if calls { format!("if (s->u8_1 & 1) *s = call{seed}(*s, p);") } else { String::new() };
+
+    let code = [&*first, &called, &second, &last, &sent, &sender, "u64_0 i8_0 u8_1"].concat();
+    let (mut fields, mut loads) = (String::new(), String::new());
     let variables =
         types().flat_map(|ty| (0..VARIABLES).map(move |number| (ty, format!("{ty}_{number}"))));
-    for (index, (ty, name)) in variables.enumerate() {
-        let input = format!("p.in[{}]", index % 16);
-        let value = match (ty.starts_with('f'), ty.contains('x')) {
-            (true, true) => format!(
-                "({ty}){{from_bits_{0}({input}), from_bits_{0}({input} >> 32)}}",
-                element(ty)
-            ),
-            (true, false) => format!("from_bits_{ty}({input})"),
-            (false, true) => format!("__builtin_bit_cast({ty}, (u32){input})"),
-            (false, false) => input,
-        };
+    for (index, (ty, name)) in variables.enumerate().filter(|(_, (_, name))| code.contains(name)) {
         fields += &format!("{ty} {name};\n");
-        loads += &format!("s->{name} = {value};\n");
-        stores += &format!("p.out[{index}] = {};\n", digest(&format!("s->{name}"), ty));
+        loads += &format!("s->{name} = {};\n", initial(ty, &format!("p.in[{}]", index % 16)));
     }
-    let [first, called, last] = [6, 2, 3].map(|statements| generator.block(statements, 2, STORES));
-    let second = generator.block(6, 2, ATOMICS);
-    let (sent, sender) = (generator.expression("u64", 2), generator.expression("u32", 1));
     format!(
-        "typedef struct {{ u64 history; u32x8 row; i16 *table;\n{fields}}} Variables;
-        typedef struct {{ Variables variables; i16 table[24]; }} State;
-        CALLED Variables call(Variables copy, Place p) {{ Variables *s = &copy;\n{called}return copy; }}
-        INLINE void first(State *state, Place p) {{
-            Variables *s = &state->variables;
+        "typedef struct {{ u64 history; u32x8 row; i16 *table;\n{fields}}} Variables{seed};
+        typedef struct {{ Variables{seed} variables; i16 table[24]; }} State{seed};
+        CALLED Variables{seed} call{seed}(Variables{seed} copy, Place p) {{
+            Variables{seed} *s = &copy;
+            {called}return copy;
+        }}
+        INLINE void first{seed}(State{seed} *state, Place p) {{
+            Variables{seed} *s = &state->variables;
             s->history = 0, s->row = *(GLOBAL const u32x8 *)p.in, s->table = state->table;
             for (int at = 0; at < 24; at++) s->table[at] = at * p.id;
             {loads}{first}
-            p.exchange[p.id] = {sent}, p.counters[p.id] = 0;
+            p.exchange[p.id] = {sent}, p.counters[p.id] = 0, p.out[0] = s->history;
         }}
-        INLINE void second(State *state, Place p) {{
-            Variables *s = &state->variables;
-            s->u64_0 = p.exchange[{sender} % GROUP], s->i8_0 = ((LOCAL i8 *)p.exchange)[p.id * 3];
-            {second}
-            if (s->u8_1 & 1) *s = call(*s, p);
+        INLINE void second{seed}(State{seed} *state, Place p) {{
+            Variables{seed} *s = &state->variables;
+            p.out[1] = s->u64_0 = p.exchange[{sender} % GROUP];
+            p.out[2] = s->i8_0 = ((LOCAL i8 *)p.exchange)[p.id * 3];
+            {second}{call}
+            p.out[3] = s->history;
         }}
-        INLINE void last(State *state, Place p) {{
-            Variables *s = &state->variables;
-            {last}{stores}
-            p.out[40] = s->history, p.out[41] = p.counters[p.id % 8];
-        }}\n"
+        INLINE void last{seed}(State{seed} *state, Place p) {{
+            Variables{seed} *s = &state->variables;
+            {last}
+            p.out[4] = s->history, p.out[5] = p.counters[p.id % 8];
+        }}
+        PROGRAM({seed})\n"
     )
 }
 

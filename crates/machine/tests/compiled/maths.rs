@@ -4,7 +4,7 @@ use std::fs;
 
 use fastrand::Rng;
 
-use crate::toolchain::{Build, GROUP, TARGETS, effort};
+use crate::toolchain::{Build, GROUP, TARGETS, effort, engines};
 
 /// Where Debian's `rocm-device-libs` puts the library.
 const BITCODE: &str = "/usr/lib/x86_64-linux-gnu/amdgcn/bitcode";
@@ -80,8 +80,9 @@ fn check(ty: Type, declarations: &str, cases: &[Case], flags: &[&str], items: us
     let mut rng = Rng::with_seed(3);
     for target in &TARGETS[..6] {
         let input: Vec<_> = (0..items * 2).map(|_| ty.random(&mut rng)).collect();
-        let build = Build::new(&path, *target, flags).unwrap();
-        for (engine, results) in build.run("maths", items, &input, items * cases.len()) {
+        let build = Build::new(&path, target, flags).unwrap();
+        for engine in engines() {
+            let results = build.run(engine, "maths", items, &input, items * cases.len()).unwrap();
             for (operands, results) in input.chunks(2).zip(results.chunks(cases.len())) {
                 let [a, b] = [0, 1].map(|at| ty.value(operands[at]));
                 for ((expression, function, limit), &actual) in cases.iter().zip(results) {

@@ -3,31 +3,28 @@
 use std::fmt;
 use std::path::Path;
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use wavesmith_machine::runtime::{Config, Runtime, Value};
 use wavesmith_machine::{Device, EngineKind, Options};
 use wavesmith_object::CodeObject;
 
-/// Each target with each of its wave sizes, where that changes the code much.
-pub const TARGETS: [(&str, u32); 14] = [
-    ("gfx90a", 64),
-    ("gfx942", 64),
-    ("gfx1030", 32),
-    ("gfx1100", 32),
-    ("gfx1201", 32),
-    ("gfx1250", 32),
-    ("gfx900", 64),
-    ("gfx908", 64),
-    ("gfx950", 64),
-    ("gfx1010", 32),
-    ("gfx1151", 32),
-    ("gfx1030", 64),
-    ("gfx1100", 64),
-    ("gfx1201", 64),
+/// The first six stand for their generations.
+pub const TARGETS: [&str; 11] = [
+    "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201", "gfx1250", "gfx908", "gfx950", "gfx1010",
+    "gfx1151", "gfx900",
 ];
+
+/// The engines that this host has.
+pub fn engines() -> impl Iterator<Item = EngineKind> + Clone {
+    EngineKind::ALL.into_iter().filter(|&kind| kind != EngineKind::Auto && kind.is_available())
+}
 
 /// The work-items in a workgroup.
 pub const GROUP: usize = 128;
+
+/// A miscompiled loop may never end.
+const PATIENCE: Duration = Duration::from_secs(600);
 
 /// A count that the environment can raise for a long run.
 pub fn effort(usual: u64) -> u64 {
@@ -56,18 +53,13 @@ pub struct Build {
 
 impl Build {
     /// Fails with the compiler's message.
-    pub fn new(
-        source: &Path,
-        (target, lanes): (&str, u32),
-        flags: &[&str],
-    ) -> Result<Build, String> {
+    pub fn new(source: &Path, target: &str, flags: &[&str]) -> Result<Build, String> {
         let object = source.with_extension("hsaco");
         let mut command = clang();
         command
             .args(["--target=amdgcn-amd-amdhsa", "-nogpulib", "-cl-std=CL2.0", "-cl-no-stdinc"])
             .args(["-cl-fp32-correctly-rounded-divide-sqrt", "-fno-crash-diagnostics"])
             .arg(format!("-mcpu={target}"))
-            .args((lanes == 64).then_some("-mwavefrontsize64"))
             .args(flags)
             .args([source, Path::new("-o"), &object]);
         let outcome = command.output().expect("clang-22 is installed");
@@ -75,37 +67,32 @@ impl Build {
             return Err(String::from_utf8_lossy(&outcome.stderr).into());
         }
         Ok(Build {
-            name: format!("{target} wave{lanes} {}", flags[0]),
+            name: format!("{target} {}", flags.join(" ")),
             bytes: std::fs::read(object).unwrap(),
         })
     }
 
-    /// Runs `kernel(input, output)` for so many work-items on each engine, and gives the outputs.
+    /// Runs `kernel(input, output)` for so many work-items, and gives the output or the fault.
     pub fn run(
         &self,
+        engine: EngineKind,
         kernel: &str,
         items: usize,
         input: &[u64],
         output_len: usize,
-    ) -> Vec<(EngineKind, Vec<u64>)> {
+    ) -> Result<Vec<u64>, String> {
         let object = CodeObject::parse(&self.bytes).unwrap();
-        let engines = EngineKind::ALL
-            .into_iter()
-            .filter(|&kind| kind != EngineKind::Auto && kind.is_available());
-        let run = |engine| {
-            let options = Options { engine, ..Options::default() };
-            let mut runtime = Runtime::new(Device::for_target(object.target()), &options).unwrap();
-            let module = runtime.load(&object).unwrap();
-            let mut bytes = vec![0; output_len * 8];
-            let buffers = [&to_bytes(input), &bytes].map(|bytes| runtime.upload(bytes).unwrap());
-            let config = Config::new([(items / GROUP) as u32, 1, 1], [GROUP as u16, 1, 1]);
-            let launch =
-                runtime.prepare(&module, kernel, &config, &buffers.map(Value::pointer)).unwrap();
-            runtime.run(&launch, None).unwrap_or_else(|error| panic!("{self}, {engine}: {error}"));
-            runtime.space().read(buffers[1], &mut bytes).unwrap();
-            (engine, from_bytes(&bytes))
-        };
-        engines.map(run).collect()
+        let options = Options { engine, ..Options::default() };
+        let mut runtime = Runtime::new(Device::for_target(object.target()), &options).unwrap();
+        let module = runtime.load(&object).unwrap();
+        let mut bytes = vec![0; output_len * 8];
+        let buffers = [&to_bytes(input), &bytes].map(|bytes| runtime.upload(bytes).unwrap());
+        let config = Config::new([(items / GROUP) as u32, 1, 1], [GROUP as u16, 1, 1]);
+        let launch =
+            runtime.prepare(&module, kernel, &config, &buffers.map(Value::pointer)).unwrap();
+        runtime.run(&launch, Some(Instant::now() + PATIENCE)).map_err(|error| error.to_string())?;
+        runtime.space().read(buffers[1], &mut bytes).unwrap();
+        Ok(from_bytes(&bytes))
     }
 }
 
