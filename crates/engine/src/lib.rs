@@ -3,12 +3,14 @@
 //! An [`Engine`] holds the translations of one address space. Each thread has a [`Worker`], which
 //! runs a [`Workgroup`] until it finishes or should make room for another.
 
+mod barriers;
 mod effects;
 mod engine;
 mod fault;
 mod interpreter;
 mod jit;
 mod recent;
+mod requests;
 mod snapshot;
 #[cfg(test)]
 mod tests;

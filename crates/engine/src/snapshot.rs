@@ -1,35 +1,42 @@
 //! A workgroup's whole state as bytes, for checkpoints.
 
+use bytemuck::{Zeroable, bytes_of, cast_slice, cast_slice_mut, pod_read_unaligned};
 use wavesmith_semantics::Reg;
 
+use crate::barriers::Barriers;
 use crate::workgroup::Turns;
 use crate::{Shape, Workgroup};
 
 impl Workgroup {
     /// Everything but its shape.
     pub fn save(&self) -> Vec<u8> {
-        let Workgroup { registers, lds, scratch, turns, .. } = self;
-        let Turns { ready, at_barrier, has_written: _ } = turns;
-        let registers: Vec<u8> = registers.iter().flat_map(|word| word.to_le_bytes()).collect();
-        [&ready.to_le_bytes()[..], &at_barrier.to_le_bytes(), &registers, lds, scratch].concat()
+        let Workgroup { registers, lds, scratch, turns, barriers, .. } = self;
+        let Turns { ready, at_barrier, held_up, passed, has_requested, has_written: _ } = *turns;
+        let barriers = if has_requested { **barriers } else { Barriers::zeroed() };
+        let sets = [ready, at_barrier, held_up, passed];
+        [bytes_of(&sets), bytes_of(&barriers), cast_slice(registers), lds, scratch].concat()
     }
 
     /// The workgroup that [`save`](Self::save) gave these bytes for, if one of this shape could.
     pub fn restore(shape: Shape, bytes: &[u8]) -> Option<Workgroup> {
         let mut group = Workgroup::new(shape);
-        let (ready, bytes) = bytes.split_first_chunk()?;
-        let (at_barrier, bytes) = bytes.split_first_chunk()?;
+        let (sets, bytes) = bytes.split_at_checked(size_of::<[u64; 4]>())?;
+        let (barriers, bytes) = bytes.split_at_checked(size_of::<Barriers>())?;
         let (registers, bytes) = bytes.split_at_checked(4 * group.registers.len())?;
         let (lds, scratch) = bytes.split_at_checked(group.lds.len())?;
-        let (ready, at_barrier) = (u64::from_le_bytes(*ready), u64::from_le_bytes(*at_barrier));
+        let [ready, at_barrier, held_up, passed]: [u64; 4] = pod_read_unaligned(sets);
         let waves = u64::MAX >> (64 - shape.waves);
-        if scratch.len() != group.scratch.len() || (ready | at_barrier) & !waves != 0 {
+        *group.barriers = pod_read_unaligned(barriers);
+        if scratch.len() != group.scratch.len()
+            || (ready | at_barrier | held_up) & !waves != 0
+            || group.barriers.held_up() != held_up
+        {
             return None;
         }
-        group.turns = Turns { ready, at_barrier: at_barrier & !ready, has_written: true };
-        for (word, bytes) in group.registers.iter_mut().zip(registers.as_chunks().0) {
-            *word = u32::from_le_bytes(*bytes);
-        }
+        let at_barrier = at_barrier & !ready;
+        group.turns =
+            Turns { ready, at_barrier, held_up, passed, has_requested: true, has_written: true };
+        cast_slice_mut(&mut group.registers).copy_from_slice(registers);
         group.lds.copy_from_slice(lds);
         group.scratch.copy_from_slice(scratch);
         for wave in 0..shape.waves {

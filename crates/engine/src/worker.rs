@@ -8,6 +8,7 @@ use wavesmith_semantics::ir::Stop;
 use wavesmith_semantics::region::{Entry, Precision};
 use wavesmith_semantics::{Cause, Reg, set_bits};
 
+use crate::barriers::Barriers;
 use crate::effects::Memory;
 use crate::interpreter::Interpreter;
 use crate::jit::{Isa, Runtime, Session};
@@ -104,8 +105,17 @@ impl Worker {
     ///
     /// After a fault, its registers are unspecified and it should not be run again.
     pub fn run(&mut self, group: &mut Workgroup) -> Result<Outcome, Box<Fault>> {
-        let Workgroup { shape, wave_words, registers, lds, scratch, turns, hooks, attachments } =
-            group;
+        let Workgroup {
+            shape,
+            wave_words,
+            registers,
+            lds,
+            scratch,
+            turns,
+            barriers,
+            hooks,
+            attachments,
+        } = group;
         if self.view.refresh() {
             self.runtime.forget_spans();
         }
@@ -122,7 +132,7 @@ impl Worker {
             wave: 0,
             attachments,
         };
-        let mut waves = Waves { registers, wave_words: *wave_words, lanes, turns };
+        let mut waves = Waves { registers, wave_words: *wave_words, lanes, turns, barriers };
         self.runtime
             .with_session(memory, |session| self.scheduler.run(session, &mut waves, shape, epoch))
     }
@@ -134,11 +144,12 @@ pub(crate) struct Waves<'a> {
     pub wave_words: usize,
     pub lanes: usize,
     pub turns: &'a mut Turns,
+    pub barriers: &'a mut Barriers,
 }
 
 impl Waves<'_> {
     #[inline(always)]
-    fn words(&mut self, index: usize) -> &mut [u32] {
+    pub fn words(&mut self, index: usize) -> &mut [u32] {
         &mut self.registers[index * self.wave_words..][..self.wave_words]
     }
 
@@ -150,12 +161,11 @@ impl Waves<'_> {
 
     /// The fault of the waves that are `stuck`, each at an address, and of those that wait for them.
     #[cold]
-    fn deadlock(&mut self, mut stuck: Vec<(usize, u64)>) -> Box<Fault> {
+    pub fn deadlock(&mut self, mut stuck: Vec<(usize, u64)>) -> Box<Fault> {
         const WAIT_BYTES: u64 = 4;
+        let waiting = set_bits(self.turns.held_up).chain(set_bits(self.turns.at_barrier));
+        stuck.extend(waiting.map(|index| (index, self.key(index).pc - WAIT_BYTES)));
         let (wave, pc) = stuck[0];
-        stuck.extend(
-            set_bits(self.turns.at_barrier).map(|index| (index, self.key(index).pc - WAIT_BYTES)),
-        );
         stuck.sort_unstable();
         Box::new(Fault { wave, pc, lane: None, kind: FaultKind::Deadlock { waits: stuck } })
     }
@@ -191,6 +201,10 @@ impl Scheduler {
                         };
                     index = last;
                     waves.turns.note(index, stop);
+                    let stop = match stop {
+                        Stop::Request => waves.serve(index, shape, session.memory.view.space()),
+                        _ => stop,
+                    };
                     if stop != Stop::Jump || budget.left < 0 || is_stepping {
                         break stop;
                     }
@@ -207,12 +221,13 @@ impl Scheduler {
                 return Err(waves.deadlock(stuck));
             }
             let turns = &mut *waves.turns;
-            if turns.ready != 0 {
+            if turns.ready | turns.held_up | turns.passed == 0 {
+                // Waves that have ended count as having arrived.
+                turns.ready = std::mem::take(&mut turns.at_barrier);
+            } else if !waves.end_unusual_round()? {
                 return Ok(Outcome::Yielded);
             }
-            // Waves that have ended count as having arrived.
-            turns.ready = std::mem::take(&mut turns.at_barrier);
-            if turns.ready == 0 {
+            if waves.turns.ready == 0 {
                 return Ok(Outcome::Finished);
             }
             if spent > BUDGET * shape.waves as i64 || is_stepping {

@@ -1,9 +1,11 @@
 //! The state of one resident workgroup.
 
+use bytemuck::Zeroable;
 use wavesmith_semantics::ir::{Attachments, Stop};
 use wavesmith_semantics::region::Precision;
 use wavesmith_semantics::{Context, Reg};
 
+use crate::barriers::Barriers;
 use crate::wave::{self, Wave};
 
 /// What a workgroup needs, and how its code is translated.
@@ -19,6 +21,10 @@ pub struct Shape {
     pub lds_bytes: u32,
     /// The size of each lane's scratch.
     pub scratch_bytes: u32,
+    /// How many named barriers it has.
+    pub named_barriers: usize,
+    /// Whether its waves may ask for VGPRs, up to the context's count.
+    pub has_dynamic_vgprs: bool,
 }
 
 impl Shape {
@@ -90,15 +96,22 @@ pub struct Workgroup {
     pub(crate) lds: Aligned<u8>,
     pub(crate) scratch: Aligned<u8>,
     pub(crate) turns: Turns,
+    pub(crate) barriers: Box<Barriers>,
     pub(crate) hooks: u32,
     pub(crate) attachments: Attachments,
 }
 
-/// What each wave is doing, as bits. Those in neither set have ended.
+/// What each wave is doing, as bits. Those in none of the first three sets have ended.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Turns {
     pub ready: u64,
     pub at_barrier: u64,
+    /// The waves that wait for something in [`Barriers`].
+    pub held_up: u64,
+    /// The waves for which the barrier has completed between their signal and their wait.
+    pub passed: u64,
+    /// Whether [`Barriers`] has been cleared since the start. Most kernels never need it.
+    pub has_requested: bool,
     /// Whether some wave has written registers back since the start.
     pub has_written: bool,
 }
@@ -119,7 +132,7 @@ impl Turns {
         match stop {
             Stop::End => self.arrive(1 << wave, 0),
             Stop::Barrier => self.arrive(1 << wave, 1 << wave),
-            Stop::Jump | Stop::Yield | Stop::Interrupt => self.has_written = true,
+            Stop::Jump | Stop::Yield | Stop::Interrupt | Stop::Request => self.has_written = true,
         }
     }
 }
@@ -136,6 +149,7 @@ impl Workgroup {
             lds: Aligned::new(shape.lds_bytes as usize),
             scratch: Aligned::new(shape.wave_scratch_bytes() * shape.waves),
             turns: Turns::default(),
+            barriers: Box::new(Barriers::zeroed()),
             hooks: 0,
             attachments: Attachments::default(),
         }
@@ -185,7 +199,10 @@ impl Workgroup {
 
     /// What a wave is doing.
     pub fn status(&self, wave: usize) -> WaveStatus {
-        match (self.turns.ready >> wave & 1, self.turns.at_barrier >> wave & 1) {
+        match (
+            self.turns.ready >> wave & 1,
+            (self.turns.at_barrier | self.turns.held_up) >> wave & 1,
+        ) {
             (1, _) => WaveStatus::Ready,
             (_, 1) => WaveStatus::AtBarrier,
             _ => WaveStatus::Ended,

@@ -66,9 +66,15 @@ pub enum Cause {
     /// The instruction would go wrong on [`Stepping::A0`].
     #[error("gfx1250 A0 {0}; patch the code with `wavesmith rewrite` or --rewrite")]
     Erratum(&'static str),
-    /// A wait at a split barrier, which cannot complete because it lacks this wave's own signal.
-    #[error("deadlock: a wave waits at a barrier that it has not signalled")]
+    /// A wait at a barrier that can never complete, as when it lacks this wave's own signal.
+    #[error("deadlock: a wave waits for a signal that can never come")]
     Deadlock,
+    /// An instruction that raises the hardware's exception for illegal ones.
+    #[error("{0} is an illegal instruction{1}")]
+    Illegal(&'static str, &'static str),
+    /// The wave has halted itself.
+    #[error("{0} halts the wave, and only a debugger could resume it")]
+    Halted(&'static str),
     /// `s_trap`, with its number.
     #[error("the kernel raised trap {0}")]
     Trap(u16),

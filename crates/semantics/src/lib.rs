@@ -9,9 +9,11 @@ pub mod ir;
 pub mod lift;
 pub mod region;
 mod register;
+mod request;
 
 pub use context::{Cause, Context, Mode, Stepping, VectorRegisters};
 pub use register::Reg;
+pub use request::{Request, Service};
 
 /// The places of the set bits, lowest first.
 #[inline]

@@ -37,6 +37,9 @@ impl Reg {
     /// The first of seven registers that say how far a tensor transfer has come.
     pub const TRANSFER: Reg = Reg(136);
 
+    /// The wave's last [`Request`](crate::Request).
+    pub const REQUEST: Reg = Reg(143);
+
     /// SGPR `index`, below 106.
     #[inline]
     pub const fn sgpr(index: usize) -> Reg {

@@ -12,7 +12,8 @@ use crate::wave;
 use crate::worker::BUDGET;
 
 /// Generated code returns a place in this list. [`enter`] counts on the first two.
-pub const STOPS: [Stop; 5] = [Stop::End, Stop::Barrier, Stop::Jump, Stop::Yield, Stop::Interrupt];
+pub const STOPS: [Stop; 6] =
+    [Stop::End, Stop::Barrier, Stop::Jump, Stop::Yield, Stop::Interrupt, Stop::Request];
 
 /// What generated code returns, instead of a `Stop`, when an outcall has failed.
 pub const FAULTED: u32 = u32::MAX;

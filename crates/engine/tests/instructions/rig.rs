@@ -72,7 +72,15 @@ pub struct State {
 impl State {
     /// Zeros, with all lanes active.
     pub fn new(context: Context, precision: Precision) -> State {
-        let shape = Shape { context, precision, waves: 1, lds_bytes: 0x2000, scratch_bytes: 256 };
+        let shape = Shape {
+            context,
+            precision,
+            waves: 1,
+            lds_bytes: 0x2000,
+            scratch_bytes: 256,
+            named_barriers: 4,
+            has_dynamic_vgprs: true,
+        };
         let mut state = State { group: Workgroup::new(shape), data: vec![0; DATA_BYTES] };
         let lanes = state.lanes();
         state.group.start(1);

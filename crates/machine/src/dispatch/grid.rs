@@ -55,6 +55,12 @@ impl Grid {
         self.workgroups
     }
 
+    /// Whether any cluster has several workgroups.
+    #[inline]
+    pub fn is_clustered(&self) -> bool {
+        self.cluster_size != [1; 3]
+    }
+
     pub fn place(&self, mut index: u64) -> Place {
         let member = take_digits(&mut index, self.cluster_size);
         Place { member, cluster: take_digits(&mut index, self.clusters) }
@@ -73,7 +79,7 @@ impl Grid {
     /// Moves on to the next workgroup, without dividing.
     #[inline]
     pub fn advance(&self, place: &mut Place) {
-        if self.cluster_size == [1; 3] || increment(&mut place.member, &self.cluster_size) {
+        if !self.is_clustered() || increment(&mut place.member, &self.cluster_size) {
             increment(&mut place.cluster, &self.clusters);
         }
     }

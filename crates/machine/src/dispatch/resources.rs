@@ -1,7 +1,7 @@
 //! What a workgroup needs, and how many of them a device holds at once.
 
 use wavesmith_engine::{Precision, Shape};
-use wavesmith_isa::{Feature, Target};
+use wavesmith_isa::{Feature, Generation, Target};
 use wavesmith_memory::AccessError;
 use wavesmith_object::KernelDescriptor;
 use wavesmith_object::descriptor as field;
@@ -16,6 +16,8 @@ const MAX_CLUSTER_SIZE: u64 = 16;
 const MAX_SCRATCH_BYTES: u32 = 256 << 10;
 /// The least stack for a kernel that recurses or calls through pointers. Untouched, it is free.
 const MIN_STACK_BYTES: u32 = 16 << 10;
+/// A wave that may ask for VGPRs has these from the start.
+const MAX_DYNAMIC_VGPRS: u32 = 256;
 const LDS_GRANULE: u64 = 256;
 
 /// Why a dispatch can never run.
@@ -56,8 +58,17 @@ fn allocated_vgprs(descriptor: &KernelDescriptor, target: Target) -> u32 {
     descriptor.vgprs(target).next_multiple_of(granule)
 }
 
+fn has_dynamic_vgprs(descriptor: &KernelDescriptor, target: Target) -> bool {
+    match target.generation() {
+        Generation::Gfx12 => descriptor.has(field::DYNAMIC_VGPRS_GFX12),
+        Generation::Gfx1250 => descriptor.has(field::DYNAMIC_VGPRS_GFX1250),
+        _ => false,
+    }
+}
+
 fn vector_registers(descriptor: &KernelDescriptor, target: Target) -> VectorRegisters {
-    let allocated = allocated_vgprs(descriptor, target);
+    let least = if has_dynamic_vgprs(descriptor, target) { MAX_DYNAMIC_VGPRS } else { 0 };
+    let allocated = allocated_vgprs(descriptor, target).max(least);
     let plain = allocated.min(target.addressable_vgprs());
     let (count, first_accumulator) = if target.has(Feature::UnifiedAccumulators) {
         (allocated, allocated.min((descriptor.get(field::ACCUM_OFFSET) + 1) * 4))
@@ -103,6 +114,12 @@ pub(super) fn shape(
         waves: items.div_ceil(wave_size.lanes().into()) as usize,
         lds_bytes: launch.lds_bytes.max(descriptor.get(field::GROUP_SEGMENT_FIXED_SIZE)),
         scratch_bytes: scratch_bytes.next_multiple_of(4),
+        named_barriers: match target.generation() {
+            Generation::Gfx1250 => descriptor.get(field::NAMED_BARRIER_COUNT) as usize * 4,
+            // LLVM has them on gfx12 too, whose descriptor does not count them.
+            _ => 16,
+        },
+        has_dynamic_vgprs: has_dynamic_vgprs(descriptor, target),
     })
 }
 

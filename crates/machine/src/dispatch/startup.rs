@@ -263,6 +263,7 @@ impl Startup {
             for (to, from) in scalars.as_chunks_mut().0.iter_mut().zip(&self.sgprs) {
                 *to = *from;
             }
+            scalars[Reg::SIGNALLED.index()] = 0;
             for &(reg, value) in &start.scalars {
                 scalars[reg.index()] = value;
             }

@@ -6,6 +6,7 @@
 //! has room, so the started ones can always grow to the first few of the grid, as on hardware.
 //!
 //! Once all have started, a thread that has several set aside gives half to one that is idle.
+//! A cluster stays with one thread, which completes its barrier between turns.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -24,6 +25,8 @@ const CLAIM_NANOS: u64 = 50_000;
 const MAX_CLAIM: u64 = 1024;
 /// How long suspended workgroups may keep a thread from its other work.
 const TURN_NANOS: u64 = 1_000_000;
+/// A cluster that goes round its barrier may still be waiting for one that has not started.
+const ROUNDS_PER_ADMISSION: u64 = 1024;
 /// Workgroup allocations kept for reuse.
 const MAX_SPARES: usize = 16;
 
@@ -56,6 +59,7 @@ pub(crate) struct Job {
     pub suspended: VecDeque<Resident>,
     /// How many of those are still to have their turn in this round, and whether one has ended in it.
     round: (usize, bool),
+    rounds: u64,
     /// Workgroups that are ours and have not started, and the place of the first.
     pub claim: Range<u64>,
     next: Place,
@@ -68,8 +72,8 @@ type Faulted = Box<WaveFault>;
 impl Job {
     pub fn new(queue: Arc<Queue>, dispatch: Arc<Dispatch>) -> Self {
         let claim_size = dispatch.expected_nanos.map_or(1, |nanos| CLAIM_NANOS / nanos.max(1));
-        let (suspended, round, next, totals) = Default::default();
-        Self { queue, dispatch, suspended, round, claim: 0..0, next, claim_size, totals }
+        let (suspended, round, rounds, next, totals) = Default::default();
+        Self { queue, dispatch, suspended, round, rounds, claim: 0..0, next, claim_size, totals }
     }
 
     /// Goes on where a checkpointed share left off.
@@ -93,6 +97,7 @@ impl Job {
     fn share_with_idle_threads(&mut self, shared: &Shared) {
         let has_spare =
             self.suspended.len() > 1 && self.claim.is_empty() && !self.dispatch.has_unclaimed();
+        let has_spare = has_spare && !self.dispatch.grid.is_clustered();
         if has_spare && !self.dispatch.has_work() && shared.sleep.has_idle() {
             self.dispatch.hand_over(self.suspended.drain(self.suspended.len().div_ceil(2)..));
             self.round.0 = self.round.0.min(self.suspended.len());
@@ -189,11 +194,15 @@ impl Job {
     fn resume(&mut self, started: u64, tools: &mut Tools, shared: &Shared) -> Result<(), Faulted> {
         if self.round.0 == 0 {
             self.round = (self.suspended.len(), false);
+            self.rounds += 1;
         }
         while self.round.0 > 0
             && let Some(mut resident) = self.suspended.pop_front()
         {
             self.round.0 -= 1;
+            if self.dispatch.grid.is_clustered() {
+                self.round.1 |= self.advance_cluster(&mut resident);
+            }
             let Resident { place, workgroup } = &mut resident;
             if run(workgroup, place, &self.dispatch, &mut tools.worker, shared)? {
                 self.dispatch.suspended().fetch_sub(1, Relaxed);
@@ -207,6 +216,17 @@ impl Job {
             }
         }
         if self.round.1 { Ok(()) } else { self.admit(tools, shared) }
+    }
+
+    /// Tells a workgroup how far its cluster's barrier has come, and says whether that is progress.
+    fn advance_cluster(&self, Resident { place, workgroup }: &mut Resident) -> bool {
+        if !self.claim.is_empty() && self.next.cluster == place.cluster {
+            return false;
+        }
+        let others = self.suspended.iter().filter(|other| other.place.cluster == place.cluster);
+        let signals = others.map(|other| other.workgroup.cluster_signals());
+        let phases = signals.fold(workgroup.cluster_signals(), u64::min);
+        workgroup.set_cluster_phases(phases) && !self.rounds.is_multiple_of(ROUNDS_PER_ADMISSION)
     }
 
     fn admit(&mut self, tools: &mut Tools, shared: &Shared) -> Result<(), Faulted> {

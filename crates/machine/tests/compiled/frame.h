@@ -51,6 +51,14 @@ FLOAT(f16, u16, 0x7c00u, 0x7e00u)
 FLOAT(f32, u32, 0x7f800000u, 0x7fc00000u)
 FLOAT(f64, u64, 0x7ff0000000000000ul, 0x7ff8000000000000ul)
 
+// Clang 22 narrows a product with `v_fma_mixlo_f16 a, b, 0`, and so turns -0 into +0.
+#define NARROW INLINE __attribute__((overloadable)) f16 to_f16
+NARROW(f32 x) { return x == 0 ? __builtin_bit_cast(f16, (u16)(bits_f32(x) >> 16)) : (f16)x; }
+NARROW(f16 x) { return x; }
+NARROW(f64 x) { return x; }
+INLINE f16x2 to_f16x2(f32x2 x) { return (f16x2){to_f16(x.x), to_f16(x.y)}; }
+#define to_f32x2
+
 // What a work-item can reach. `in` and `out` are its own rows; the others are the workgroup's.
 typedef struct {
   u32 id;

@@ -66,8 +66,7 @@ const ON_INTEGER_VECTORS: &[&str] = &[
     "__builtin_elementwise_sub_sat(@T, @T)", "__builtin_bit_cast($T, @u32)",
 ];
 
-const ON_FLOAT_VECTORS: &[&str] =
-    &["@T.yx * @T", "__builtin_elementwise_abs(@T)", "__builtin_convertvector(@f32x2, $T)"];
+const ON_FLOAT_VECTORS: &[&str] = &["@T.yx * @T", "__builtin_elementwise_abs(@T)", "to_$T(@f32x2)"];
 
 #[rustfmt::skip]
 const CONDITIONS: &[&str] = &[
@@ -150,7 +149,9 @@ impl Generator {
             (false, false, _) => ON_INTEGERS,
         };
         let pattern = self.pick(patterns);
-        format!("(({ty})({}))", self.expand(pattern, ty, depth - 1))
+        let value = self.expand(pattern, ty, depth - 1);
+        let may_narrow = ty == "f16" && (pattern.contains("f32") || pattern == "@F");
+        if may_narrow { format!("(to_f16({value}))") } else { format!("(({ty})({value}))") }
     }
 
     fn expand(&mut self, pattern: &str, ty: &str, depth: u32) -> String {
@@ -261,7 +262,8 @@ pub fn program(seed: u64) -> String {
     let second = generator.block(4, 2, ATOMICS);
     let (sent, sender) = (generator.expression("u64", 2), generator.expression("u32", 1));
     let calls = generator.rng.u32(..3) == 0;
-    let call = if calls { format!("if (s->u8_1 & 1) *s = call{seed}(*s, p);") } else { String::new() };
+    let call =
+        if calls { format!("if (s->u8_1 & 1) *s = call{seed}(*s, p);") } else { String::new() };
 
     let code = [&*first, &called, &second, &last, &sent, &sender, "u64_0 i8_0 u8_1"].concat();
     let (mut fields, mut loads) = (String::new(), String::new());

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+use wavesmith_machine::packet::Launch;
 use wavesmith_machine::runtime::{Config, Runtime, Value};
 use wavesmith_machine::{Device, EngineKind, Options};
 use wavesmith_object::CodeObject;
@@ -49,6 +50,8 @@ pub fn clang() -> Command {
 pub struct Build {
     name: String,
     bytes: Vec<u8>,
+    /// The workgroups in a cluster, if it runs in clusters.
+    pub cluster: Option<u8>,
 }
 
 impl Build {
@@ -69,6 +72,7 @@ impl Build {
         Ok(Build {
             name: format!("{target} {}", flags.join(" ")),
             bytes: std::fs::read(object).unwrap(),
+            cluster: None,
         })
     }
 
@@ -90,6 +94,7 @@ impl Build {
         let config = Config::new([(items / GROUP) as u32, 1, 1], [GROUP as u16, 1, 1]);
         let launch =
             runtime.prepare(&module, kernel, &config, &buffers.map(Value::pointer)).unwrap();
+        let launch = Launch { cluster: self.cluster.map(|size| [size, 1, 1]), ..launch };
         runtime.run(&launch, Some(Instant::now() + PATIENCE)).map_err(|error| error.to_string())?;
         runtime.space().read(buffers[1], &mut bytes).unwrap();
         Ok(from_bytes(&bytes))

@@ -89,6 +89,8 @@ impl Machine {
             waves: 1,
             lds_bytes: state.lds.len() as u32,
             scratch_bytes: 0,
+            named_barriers: 0,
+            has_dynamic_vgprs: false,
         };
         self.group.take_if(|group| *group.shape() != shape);
         let group = self.group.get_or_insert_with(|| Workgroup::new(shape));

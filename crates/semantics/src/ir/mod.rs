@@ -243,6 +243,8 @@ pub enum Stop {
     Yield,
     /// It interrupts the host with the contents of M0.
     Interrupt,
+    /// It has a [`Request`](crate::Request) for the engine.
+    Request,
     /// Its program has ended.
     End,
 }

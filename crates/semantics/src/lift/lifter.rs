@@ -9,7 +9,7 @@ use wavesmith_isa::{Feature, Field, Generation, Instruction, Operand, Role};
 use super::Flow;
 use super::vector::dpp::Dpp;
 use crate::ir::{Builder, Expr, Stop};
-use crate::{Cause, Context, Mode, Reg};
+use crate::{Cause, Context, Mode, Reg, Request, Service};
 
 /// What a rule works with.
 ///
@@ -154,6 +154,15 @@ impl<'a> Lifter<'a> {
     /// Leaves the translation, to go on at the next instruction.
     pub fn pause(&self, stop: Stop) {
         self.leave(stop, self.builder.u64(self.span.end));
+    }
+
+    /// Has the engine do the rest of the instruction. Its answer, if any, goes to the destination.
+    pub fn request(&self, service: Service, argument: Expr<'a>) {
+        let register = self.operand(Role::Sdst).and_then(|operand| operand.register());
+        let destination = register.and_then(|register| self.place(Role::Sdst, register, 0));
+        let word = Request::encode(service, destination.unwrap_or(Reg::REQUEST));
+        self.set(Reg::REQUEST, argument << Request::ARGUMENT_OFFSET | u64::from(word));
+        self.pause(Stop::Request);
     }
 
     /// Goes on at the next instruction in a mode that may be unknown yet.

@@ -72,6 +72,9 @@ pub fn lift<'a>(
         0 => *instruction,
         banks => instruction.with_vgpr_banks(banks),
     };
+    if mode.skips_vectors(context.target) && !instruction.mnemonic().starts_with("s_") {
+        return Ok(Flow::Next);
+    }
     let next = pc.wrapping_add(instruction.size() as u64);
     let is_a0 = context.stepping == Stepping::A0;
     if is_a0 {

@@ -23,6 +23,8 @@ impl Mode {
     pub(super) const SKIP_VECTORS: u64 = 1 << 28;
     /// Where gfx1250 keeps the banks of the destination and three sources, two bits each.
     pub(super) const VGPR_BANKS_OFFSET: u32 = 12;
+    /// Where gfx9 counts the forks that are still to be joined, in three bits.
+    const FORK_DEPTH_OFFSET: u32 = 29;
 
     pub(super) fn has(self, bit: u64) -> bool {
         self.0 & bit != 0
@@ -36,6 +38,18 @@ impl Mode {
 
     pub(super) fn indexes_vgprs(self, target: Target) -> bool {
         self.has(Self::GPR_INDEXING) && target.generation() == Generation::Gfx9
+    }
+
+    pub(super) fn skips_vectors(self, target: Target) -> bool {
+        self.has(Self::SKIP_VECTORS) && target.generation() == Generation::Gfx9
+    }
+
+    pub(super) fn fork_depth(self) -> usize {
+        (self.0 >> Self::FORK_DEPTH_OFFSET & 7) as usize
+    }
+
+    pub(super) fn with_fork_depth(self, depth: usize) -> Mode {
+        Mode(self.0 ^ ((self.fork_depth() ^ depth & 7) as u64) << Self::FORK_DEPTH_OFFSET)
     }
 
     pub(super) fn pinned_m0(self) -> Option<i32> {

@@ -6,6 +6,7 @@
 use super::Precision;
 use super::discover::{Edge, End, Graph, Node};
 use super::facts::Facts;
+use crate::Reg;
 use crate::ir::{Alu, Function, Op, Stop, Value};
 use crate::register::RegSet;
 
@@ -75,8 +76,12 @@ impl Liveness {
 
 pub fn analyse(f: &Function, graph: &Graph, facts: &Facts, precision: Precision) -> Liveness {
     let (always, at_program_end) = match precision {
-        // EXEC chooses the translation in which a wave resumes.
-        Precision::Live => (RegSet::exec(f.lanes), RegSet::EMPTY),
+        Precision::Live => {
+            // EXEC chooses the translation in which a wave resumes, and the other says when.
+            let mut always = RegSet::exec(f.lanes);
+            always.set(Reg::SIGNALLED, true);
+            (always, RegSet::EMPTY)
+        }
         Precision::Exact | Precision::Step => (RegSet::ALL, RegSet::ALL),
     };
     let at_start = vec![always; graph.nodes.len()];

@@ -1,32 +1,29 @@
 //! Barriers, whole or split into a signal and a wait.
+//!
+//! At the workgroup's barrier a wave only notes its signal, and arrives when it waits. The engine
+//! keeps the counts of the named barriers and of the cluster's.
 
-use wavesmith_isa::{Feature, Field, Role};
+use wavesmith_isa::{Field, Generation, Role};
 
-use super::hardware::is_in_cluster;
-use crate::ir::Stop;
+use crate::ir::{Expr, Stop};
 use crate::lift::{Lifter, Rule, rule};
-use crate::{Cause, Reg};
+use crate::{Cause, Reg, Request, Service};
 
-const WORKGROUP: i16 = -1;
-const CLUSTER: i16 = -3;
-
-/// A wave arrives only when it waits. That delays the others, but cannot change what they compute.
 pub fn find(name: &str) -> Option<Rule> {
     let meaning: fn(&Lifter<'_>) = match name {
         "s_barrier" => |l| l.pause(Stop::Barrier),
-        "s_barrier_signal" => |l| _ = signal(l),
-        // Any wave may be the first. Here it is always wave 0.
-        "s_barrier_signal_isfirst" => |l| {
-            if signal(l) {
-                l.set(Reg::SCC, l.builder.get(Reg::ttmp(8)).field(25, 5).equals(0));
-            }
-        },
-        "s_barrier_wait" => |l| {
-            if is_workgroups(l, Some(l.field(Field::Simm16) as i16)) {
-                let may_wait = l.builder.get(Reg::SIGNALLED) | l.builder.get(Reg::ALONE);
-                l.builder.fault_if(may_wait.equals(0), Cause::Deadlock);
-                l.set(Reg::SIGNALLED, l.constant(0));
-                l.pause(Stop::Barrier);
+        "s_barrier_signal" => |l| signal(l, Service::Signal),
+        "s_barrier_signal_isfirst" => |l| signal(l, Service::SignalFirst),
+        "s_barrier_wait" => wait,
+        "s_barrier_init" => |l| l.request(Service::Initialise, named(l)),
+        "s_barrier_join" => |l| l.request(Service::Join, named(l)),
+        "s_barrier_leave" => |l| l.request(Service::Leave, l.constant(0)),
+        "s_get_barrier_state" => |l| l.request(Service::BarrierState, named(l)),
+        "s_wakeup_barrier" => |l| l.request(Service::Wake, named(l)),
+        // Earlier generations cannot sleep until they are woken.
+        "s_wakeup" => |l| {
+            if l.generation() >= Generation::Gfx12 {
+                l.request(Service::Wake, l.constant(WORKGROUP));
             }
         },
         _ => return None,
@@ -34,28 +31,34 @@ pub fn find(name: &str) -> Option<Rule> {
     rule(meaning)
 }
 
-/// Notes a signal of the workgroup's barrier, and says whether it is one.
-fn signal(l: &Lifter<'_>) -> bool {
-    let is_workgroups = is_workgroups(l, signalled(l));
-    if is_workgroups {
-        l.set(Reg::SIGNALLED, l.constant(u32::MAX));
+const WORKGROUP: u32 = Request::WORKGROUP as u8 as u32;
+
+/// The barrier that the source names. M0 can only name the named ones, but has a count too.
+fn named<'a>(l: &Lifter<'a>) -> Expr<'a> {
+    match l.operand(Role::Src0).and_then(|source| source.constant_bits()) {
+        Some(number) => l.constant(number as u8 as u32),
+        None => l.m0().field(0, 5) | l.m0().field(16, 7) << 8,
     }
-    is_workgroups
 }
 
-/// M0 can only name the further barriers that a kernel allocates.
-fn signalled(l: &Lifter<'_>) -> Option<i16> {
-    l.operand(Role::Src0)?.constant_bits().map(|number| number as i16)
+fn signal(l: &Lifter<'_>, service: Service) {
+    if named(l).constant() != Some(WORKGROUP.into()) {
+        return l.request(service, named(l));
+    }
+    l.set(Reg::SIGNALLED, l.constant(u32::MAX));
+    if service == Service::SignalFirst {
+        // Any wave may be the first. Here it is always wave 0.
+        l.set(Reg::SCC, l.builder.get(Reg::ttmp(8)).field(25, 5).equals(0));
+    }
 }
 
-/// Outside a cluster, the cluster's barrier does nothing. Every other one is a fault.
-fn is_workgroups(l: &Lifter<'_>, barrier: Option<i16>) -> bool {
-    match barrier {
-        Some(WORKGROUP) => return true,
-        Some(CLUSTER) if l.has(Feature::Clusters) => {
-            l.builder.fault_if(is_in_cluster(l), l.unmodelled_cause("the barrier of a cluster"));
-        }
-        _ => l.unmodelled("a named barrier"),
+fn wait(l: &Lifter<'_>) {
+    let barrier = (l.field(Field::Simm16) as i16).clamp(i8::MIN.into(), 1) as u8;
+    if u32::from(barrier) != WORKGROUP {
+        return l.request(Service::Wait, l.constant(barrier.into()));
     }
-    false
+    let may_wait = l.builder.get(Reg::SIGNALLED) | l.builder.get(Reg::ALONE);
+    l.builder.fault_if(may_wait.equals(0), Cause::Deadlock);
+    l.set(Reg::SIGNALLED, l.constant(0));
+    l.pause(Stop::Barrier);
 }

@@ -6,7 +6,7 @@ use super::hardware::real_time;
 use crate::ir::{Expr, Stop};
 use crate::lift::name::Integer;
 use crate::lift::{Flow, Lifter, Rule, rule};
-use crate::{Cause, Reg};
+use crate::{Cause, Reg, Service};
 
 /// `llvm.debugtrap`, which the trap handler ignores unless a debugger is attached.
 const DEBUG_TRAP: u32 = 3;
@@ -14,6 +14,7 @@ const DEBUG_TRAP: u32 = 3;
 const MESSAGE_INTERRUPT: u32 = 1;
 const MESSAGE_DEALLOCATE_VGPRS: u32 = 3;
 const MESSAGE_GET_REAL_TIME: u32 = 131;
+const MESSAGE_GET_SHADER_ENGINE: u32 = 135;
 
 pub fn find(name: &str) -> Option<Rule> {
     if only_affects_timing(name) {
@@ -44,12 +45,35 @@ pub fn find(name: &str) -> Option<Rule> {
             l.leave(Stop::Jump, distance.sign_extend() + l.span.end);
         },
         "s_endpgm" | "s_endpgm_saved" | "s_endpgm_ordered_ps" => |l| l.pause(Stop::End),
-        "s_sleep" | "s_sleep_var" | "s_monitor_sleep" => |l| l.pause(Stop::Yield),
+        "s_setkill" => |l| {
+            if l.bit(Field::Simm16, 0) {
+                l.pause(Stop::End);
+            }
+        },
+        "s_sleep" => |l| match l.generation() >= Generation::Gfx12 && l.bit(Field::Simm16, 15) {
+            true => l.request(Service::Sleep, l.constant(0)),
+            false => l.pause(Stop::Yield),
+        },
+        "s_sleep_var" | "s_monitor_sleep" => |l| l.pause(Stop::Yield),
+        "s_icache_inv" => |l| l.request(Service::InvalidateCode, l.constant(0)),
+        "s_get_waveid_in_workgroup" => |l| l.request(Service::WaveNumber, l.constant(0)),
+        "s_alloc_vgpr" => |l| l.request(Service::Allocate, l.source(0).field(0, 9)),
+        "s_sethalt" => |l| {
+            if l.bit(Field::Simm16, 0) {
+                halt(l);
+            }
+        },
+        "s_sendmsghalt" => halt,
+        "v_illegal" => |l| illegal(l, ""),
+        "s_code_end" => |l| illegal(l, " that marks the end of the code"),
+        _ if is_for_trap_handlers(name) => |l| illegal(l, " outside a trap handler"),
         "s_trap" => |l| match l.field(Field::Simm16) & 0xff {
             DEBUG_TRAP => {}
             number => l.fail(Cause::Trap(number as u16)),
         },
         "s_sendmsg" => send_message,
+        // No exception is ever recorded.
+        "v_clrexcp" => |_| {},
         "s_sendmsg_rtn_b32" => |l| l.set_result(ask(l).low()),
         "s_sendmsg_rtn_b64" => |l| l.set_result(ask(l)),
         _ => return None,
@@ -61,7 +85,7 @@ pub fn find(name: &str) -> Option<Rule> {
 fn only_affects_timing(name: &str) -> bool {
     const FAMILIES: [&str; 6] =
         ["s_wait", "s_prefetch_", "s_setprio", "s_atc_probe", "s_ttracedata", "s_buffer_prefetch_"];
-    const OTHERS: [&str; 13] = [
+    const OTHERS: [&str; 12] = [
         "s_nop",
         "v_nop",
         "ds_nop",
@@ -71,7 +95,6 @@ fn only_affects_timing(name: &str) -> bool {
         "s_incperflevel",
         "s_decperflevel",
         "s_version",
-        "s_wakeup",
         "v_pipeflush",
         "flat_prefetch_b8",
         "global_prefetch_b8",
@@ -79,11 +102,24 @@ fn only_affects_timing(name: &str) -> bool {
     FAMILIES.iter().any(|family| name.starts_with(family)) || OTHERS.contains(&name)
 }
 
-fn destination(l: &Lifter<'_>) -> u64 {
+/// The last two are for switching contexts. No manual describes them.
+fn is_for_trap_handlers(name: &str) -> bool {
+    matches!(name, "s_rfe_b64" | "s_rfe_restore_b64" | "tensor_save" | "tensor_stop")
+}
+
+fn illegal(l: &Lifter<'_>, why: &'static str) {
+    l.fail(Cause::Illegal(l.instruction.mnemonic(), why));
+}
+
+fn halt(l: &Lifter<'_>) {
+    l.fail(Cause::Halted(l.instruction.mnemonic()));
+}
+
+pub fn destination(l: &Lifter<'_>) -> u64 {
     l.span.start.wrapping_add_signed(l.instruction.branch_offset().unwrap_or_default())
 }
 
-fn branch<'a>(l: &Lifter<'a>, condition: Expr<'a>) {
+pub fn branch<'a>(l: &Lifter<'a>, condition: Expr<'a>) {
     l.set_flow(Flow::Branch { condition, target: destination(l) });
 }
 
@@ -105,9 +141,11 @@ fn send_message(l: &Lifter<'_>) {
 }
 
 fn ask<'a>(l: &Lifter<'a>) -> Expr<'a> {
-    let message = l.field(Field::Simm16) & 0xff;
-    if message != MESSAGE_GET_REAL_TIME {
-        l.unmodelled(&format!("message {message}"));
+    match l.field(Field::Simm16) & 0xff {
+        MESSAGE_GET_REAL_TIME => return real_time(l),
+        // Every wave is in the first shader engine.
+        MESSAGE_GET_SHADER_ENGINE if l.generation() >= Generation::Gfx12 => {}
+        message => l.unmodelled(&format!("message {message}")),
     }
-    real_time(l)
+    l.builder.u64(0)
 }

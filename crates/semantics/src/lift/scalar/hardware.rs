@@ -19,6 +19,9 @@ pub fn find(name: &str) -> Option<Rule> {
             let banks = (l.field(Field::Simm16) as u8).rotate_left(2);
             set_mode_field(l, Mode::VGPR_BANKS_OFFSET, 8, l.constant(banks.into()));
         },
+        "s_setvskip" => |l| {
+            set_mode_field(l, Mode::SKIP_VECTORS.ilog2(), 1, l.source(0) >> l.source(1));
+        },
         "s_memtime" | "s_get_shader_cycles_u64" => |l| l.set_result(cycles(l)),
         "s_memrealtime" => |l| l.set_result(real_time(l)),
         _ => return None,
@@ -53,7 +56,7 @@ fn cluster<'a>(l: &Lifter<'a>) -> Expr<'a> {
     l.builder.get(Reg::ttmp(6))
 }
 
-pub fn is_in_cluster<'a>(l: &Lifter<'a>) -> Expr<'a> {
+fn is_in_cluster<'a>(l: &Lifter<'a>) -> Expr<'a> {
     cluster(l).has(0xf << 24)
 }
 
@@ -61,6 +64,10 @@ pub fn is_in_cluster<'a>(l: &Lifter<'a>) -> Expr<'a> {
 enum Register {
     Mode,
     Status,
+    /// The part of the status that gfx12 keeps apart.
+    PrivilegedState,
+    /// The counts of operations under way, of which there never are any.
+    Outstanding,
     /// Where the wave runs. Every wave is the first of the first compute unit.
     Placement,
     Cluster,
@@ -79,7 +86,9 @@ fn named_field(l: &Lifter<'_>) -> Option<(Register, u32, u32)> {
     let (id, offset, width) = (immediate & 63, immediate >> 6 & 31, (immediate >> 11 & 31) + 1);
     let register = match (id, l.generation()) {
         (1, _) => Register::Mode,
-        (2, Gfx9 | Gfx10 | Gfx11) => Register::Status,
+        (2, _) => Register::Status,
+        (4, Gfx12 | Gfx1250) => Register::PrivilegedState,
+        (7, Gfx9 | Gfx10 | Gfx11) => Register::Outstanding,
         (4, Gfx9 | Gfx10) | (23 | 24, Gfx10 | Gfx11 | Gfx12 | Gfx1250) => Register::Placement,
         (20, Gfx9) if l.has(Feature::Cdna3) => Register::Placement,
         (15, Gfx9 | Gfx10 | Gfx11) => Register::MemoryBases,
@@ -105,9 +114,19 @@ fn get_register(l: &Lifter<'_>) {
         Register::Status => {
             const VALID: u64 = 1 << 16;
             let is_empty = |first: Reg| (!l.builder.get_mask(first).any()).as_flag();
-            l.scc().as_flag() | is_empty(Reg::EXEC) << 9 | is_empty(Reg::VCC) << 10 | VALID
+            let own = match l.generation() {
+                Generation::Gfx12 | Generation::Gfx1250 => {
+                    l.constant(u32::from(l.builder.lanes() == 64) << 29)
+                }
+                _ => l.scc().as_flag(),
+            };
+            own | is_empty(Reg::EXEC) << 9 | is_empty(Reg::VCC) << 10 | VALID
         }
-        Register::Placement => l.constant(0),
+        Register::PrivilegedState if offset < 9 || offset + width > 16 => {
+            return l.unmodelled("the state of barriers");
+        }
+        Register::PrivilegedState => l.scc().as_flag() << 9,
+        Register::Placement | Register::Outstanding => l.constant(0),
         Register::Cluster => {
             let [x, y, z, last_x, last_y] = [0, 4, 8, 12, 16].map(|at| cluster(l).field(at, 4));
             is_in_cluster(l).as_flag() << 6 | (x + (last_x + 1) * (y + (last_y + 1) * z)) << 21
@@ -142,9 +161,12 @@ fn set_mode_field<'a>(l: &Lifter<'a>, offset: u32, width: u32, value: Expr<'a>) 
         new =
             new.with_field(Mode::VGPR_BANKS_OFFSET, 8, value >> u64::from(Mode::VGPR_BANKS_OFFSET));
     }
-    if l.generation() == Generation::Gfx9 {
-        let changes = (new ^ old).has(Mode::GPR_INDEXING | Mode::SKIP_VECTORS);
-        l.builder.fault_if(changes, l.unmodelled_cause("a change of GPR_IDX_EN or VSKIP"));
-    }
-    l.go_on_in(new.pack(l.mode.0 >> 32));
+    let plain = new.zero_extend();
+    l.go_on_in(match l.generation() {
+        Generation::Gfx9 => {
+            let pinned = new.pack(l.mode.pinning(l.m0() & 0xffff).high());
+            new.has(Mode::GPR_INDEXING).select(pinned, plain)
+        }
+        _ => new.pack(l.mode.0 >> 32),
+    });
 }

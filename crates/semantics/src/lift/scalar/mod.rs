@@ -3,13 +3,14 @@
 mod alu;
 mod barrier;
 mod control;
+mod divergence;
 mod hardware;
 mod relative;
 
 use super::Rule;
 
 pub fn find(name: &str) -> Option<Rule> {
-    [alu::find, barrier::find, control::find, hardware::find, relative::find]
+    [alu::find, barrier::find, control::find, divergence::find, hardware::find, relative::find]
         .iter()
         .find_map(|find| find(name))
 }
