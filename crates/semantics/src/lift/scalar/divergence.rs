@@ -60,13 +60,13 @@ fn join(l: &Lifter<'_>) {
 
 /// The halves of EXEC, and the register that keeps the one that is not running.
 fn halves<'a>(l: &Lifter<'a>) -> [Expr<'a>; 3] {
-    [l.builder.get(Reg::EXEC), l.builder.get(Reg::EXEC.plus(1)), l.read(Role::Sdst, 0)]
+    [l.builder.get(Reg::EXEC), l.builder.get(Reg::EXEC.plus(1)), l.read(Role::Src0, 0)]
 }
 
 fn begin_halves(l: &Lifter<'_>) {
     let [low, high, kept] = halves(l);
     let (is_empty, has_low) = ((low | high).equals(0), low.differs(0));
-    l.write(Role::Sdst, 0, is_empty.select(kept, has_low.select(high, low)));
+    l.write(Role::Src0, 0, is_empty.select(kept, has_low.select(high, low)));
     l.set(Reg::EXEC.plus(1), has_low.select(high.like(0), high));
     branch(l, is_empty);
 }
@@ -74,7 +74,7 @@ fn begin_halves(l: &Lifter<'_>) {
 fn end_half(l: &Lifter<'_>) {
     let [low, high, kept] = halves(l);
     let repeats = high.equals(0) & kept.differs(0);
-    l.write(Role::Sdst, 0, repeats.select(low, kept));
+    l.write(Role::Src0, 0, repeats.select(low, kept));
     l.set(Reg::EXEC, repeats.select(low.like(0), high.differs(0).select(kept, low)));
     l.set(Reg::EXEC.plus(1), repeats.select(kept, high));
     branch(l, repeats);
