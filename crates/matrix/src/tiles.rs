@@ -1,5 +1,6 @@
 //! The fast kernels. Each keeps a tile of sums in registers while it walks along K.
 
+use std::arch::asm;
 use std::arch::x86_64::*;
 use std::marker::PhantomData;
 
@@ -7,21 +8,45 @@ use crate::vector::Vector;
 use crate::{Arithmetic, COPY_STRIDE, Kernel, NAN, Pass, Product, Vectors};
 
 pub fn kernel(vectors: Vectors, size: usize, copies: usize) -> Kernel {
-    fn of<const COPIES: usize>(vectors: Vectors, size: usize) -> Kernel {
-        match (vectors, size) {
-            (Vectors::Avx512, 16) => with_avx512::<Pairs<COPIES>, 16>,
-            (Vectors::Avx512, 32) => with_avx512::<Rows<__m512, 1>, 16>,
-            (Vectors::Avx2, 16..) => with_avx2::<Rows<__m256, COPIES>, 8>,
-            _ => portable::<Rows<f32, COPIES>, 8>,
-        }
+    fn of_16<const COPIES: usize>() -> [Kernel; 3] {
+        [
+            with_avx512::<Pairs<COPIES>, 16, 16>,
+            with_avx2::<Rows<__m256, COPIES>, 8, 16>,
+            portable::<Rows<f32, COPIES>, 8, 16>,
+        ]
     }
-    [of::<1>, of::<2>, of::<4>][copies.ilog2() as usize](vectors, size)
+    let by_vectors: [Kernel; 3] = match (size, copies) {
+        (16, 1) => of_16::<1>(),
+        (16, 2) => of_16::<2>(),
+        (16, _) => of_16::<4>(),
+        (32, _) => [
+            with_avx512::<Rows<__m512, 1>, 16, 32>,
+            with_avx2::<Rows<__m256, 1>, 8, 32>,
+            portable::<Rows<f32, 1>, 8, 32>,
+        ],
+        _ => [portable::<Rows<f32, 1>, 8, 4>; 3],
+    };
+    by_vectors[vectors as usize]
+}
+
+/// Runs the body for each index below a constant of at most 16. Sums stay in registers only if no
+/// loop indexes them, and a closure would not inherit the instruction set.
+macro_rules! unrolled {
+    ($index:ident < $count:expr => $body:expr) => {
+        unrolled!($index < $count => $body; 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)
+    };
+    ($index:ident < $count:expr => $body:expr; $($value:literal)*) => {{
+        $(if $value < $count {
+            let $index: usize = $value % $count;
+            $body;
+        })*
+    }};
 }
 
 macro_rules! entry {
     ($(#[$features:meta])? $name:ident) => {
         $(#[$features])?
-        unsafe extern "sysv64" fn $name<T: Tile, const SUMS: usize>(
+        unsafe extern "sysv64" fn $name<T: Tile, const SUMS: usize, const SIZE: usize>(
             a: *const f32,
             b: *const f32,
             c: *const f32,
@@ -29,7 +54,7 @@ macro_rules! entry {
             product: &Product,
         ) {
             // SAFETY: this is a `Kernel`, whose caller vouches for all that `multiply` needs.
-            unsafe { multiply::<T, SUMS>(a, b, c, d, product) }
+            unsafe { multiply::<T, SUMS, SIZE>(a, b, c, d, product) }
         }
     };
 }
@@ -57,9 +82,11 @@ trait Tile {
     /// What is multiplied into one vector of sums.
     unsafe fn factors(a: *const f32, b: *const f32, sum: usize) -> [Self::Vector; 2];
 
-    /// Turns sums into pieces of rows, or back.
+    /// Turns two vectors of sums into pieces of rows, or back.
     #[inline(always)]
-    unsafe fn rearrange(_sums: &mut [Self::Vector]) {}
+    unsafe fn rearranged(sums: [Self::Vector; 2]) -> [Self::Vector; 2] {
+        sums
+    }
 }
 
 /// Rows of two vectors each.
@@ -81,16 +108,25 @@ impl<V: Vector, const COPIES: usize> Tile for Rows<V, COPIES> {
 /// So two rows share two vectors: one has their even columns, in turns, and the other their odd.
 struct Pairs<const COPIES: usize>;
 
-/// Transposes each square of two by two lanes.
-#[inline(always)]
-unsafe fn cross(first: __m512, second: __m512) -> [__m512; 2] {
-    // SAFETY: the caller vouches for the instructions.
+/// Transposes each square of two by two lanes. The compiler would take four shuffles for it.
+#[inline]
+#[target_feature(enable = "avx512f")]
+fn cross(first: __m512, mut second: __m512) -> [__m512; 2] {
+    let mut even = first;
+    // SAFETY: these only move lanes between registers.
     unsafe {
-        [
-            _mm512_mask_moveldup_ps(first, 0xaaaa, second),
-            _mm512_mask_movehdup_ps(second, 0x5555, first),
-        ]
+        asm!(
+            "vmovsldup {even} {{{odd_lanes}}}, {second}",
+            "vmovshdup {second} {{{even_lanes}}}, {first}",
+            even = inout(zmm_reg) even,
+            second = inout(zmm_reg) second,
+            first = in(zmm_reg) first,
+            even_lanes = in(kreg) 0x5555u16,
+            odd_lanes = in(kreg) 0xaaaau16,
+            options(pure, nomem, nostack, preserves_flags),
+        );
     }
+    [even, second]
 }
 
 impl<const COPIES: usize> Tile for Pairs<COPIES> {
@@ -105,23 +141,25 @@ impl<const COPIES: usize> Tile for Pairs<COPIES> {
             let first = __m512::load(b.add(row % COPIES * COPY_STRIDE));
             let second = __m512::load(b.add((row + 1) % COPIES * COPY_STRIDE));
             let pair = _mm512_set1_pd(a.add(row).cast::<f64>().read_unaligned());
-            [_mm512_castpd_ps(pair), cross(first, second)[sum % 2]]
+            let columns = match COPIES {
+                1 => [_mm512_moveldup_ps(first), _mm512_movehdup_ps(first)],
+                _ => cross(first, second),
+            };
+            [_mm512_castpd_ps(pair), columns[sum % 2]]
         }
     }
 
     #[inline(always)]
-    unsafe fn rearrange(sums: &mut [__m512]) {
-        for pair in sums.as_chunks_mut().0 {
-            // SAFETY: passed on to the caller.
-            *pair = unsafe { cross(pair[0], pair[1]) };
-        }
+    unsafe fn rearranged([first, second]: [__m512; 2]) -> [__m512; 2] {
+        // SAFETY: passed on to the caller.
+        unsafe { cross(first, second) }
     }
 }
 
 /// # Safety
 /// As for a [`Kernel`]. The host must have the tile's instructions, and tiles must divide a square.
 #[inline(always)]
-unsafe fn multiply<T: Tile, const SUMS: usize>(
+unsafe fn multiply<T: Tile, const SUMS: usize, const SIZE: usize>(
     a: *const f32,
     b: *const f32,
     c: *const f32,
@@ -132,8 +170,8 @@ unsafe fn multiply<T: Tile, const SUMS: usize>(
     let mut has_nan = false;
     for pass in &product.passes {
         let c = if pass.continues { d } else { c };
-        for (band, rows) in pass.rows.chunks_exact(height).enumerate() {
-            for column in (0..product.size / width).map(|index| index * width) {
+        for (band, rows) in pass.rows[..SIZE].chunks_exact(height).enumerate() {
+            for column in (0..SIZE / width).map(|index| index * width) {
                 // SAFETY: `Product::new` has checked that whole squares lie in the arrays.
                 has_nan |= unsafe {
                     let inputs = [a.add(band * height), b.add(column), c.add(column)];
@@ -156,7 +194,6 @@ fn unify_nans(values: &mut [f32]) {
 /// Makes one pass for a tile, and says whether that gave a NaN. The pointers are to the tile's
 /// first row of A, and to its first column of the others.
 #[inline(always)]
-#[allow(clippy::needless_range_loop)]
 unsafe fn tile<T: Tile, const SUMS: usize>(
     [a, b, c]: [*const f32; 3],
     d: *mut f32,
@@ -166,51 +203,52 @@ unsafe fn tile<T: Tile, const SUMS: usize>(
 ) -> bool {
     let place =
         |sum: usize| usize::from(rows[sum / T::ACROSS]) + sum % T::ACROSS * T::Vector::LANES;
-    // Closures would not inherit the instruction set, and so are no way to say this.
-    macro_rules! set_each {
-        ($sums:ident[$sum:ident] = $value:expr) => {
-            for $sum in 0..SUMS {
-                $sums[$sum] = $value;
-            }
-        };
-    }
-    macro_rules! addend {
-        ($sum:ident) => {
-            T::Vector::load(c.add(place($sum)))
-        };
-    }
     // SAFETY: passed on to the caller.
     unsafe {
         let mut sums = [T::Vector::splat(0.0); SUMS];
+        macro_rules! rearrange {
+            () => {
+                unrolled!(pair < SUMS / 2 => {
+                    [sums[2 * pair], sums[2 * pair + 1]] =
+                        T::rearranged([sums[2 * pair], sums[2 * pair + 1]])
+                })
+            };
+        }
+        // Gives each vector of D from that of the sums and that of C.
+        macro_rules! finish {
+            (|$index:ident, $sum:ident, $addend:ident| $value:expr) => {
+                unrolled!($index < SUMS => {
+                    let (place, $sum) = (place($index), sums[$index]);
+                    let $addend = T::Vector::load(c.add(place));
+                    sums[$index] = $value;
+                    sums[$index].store(d.add(place));
+                })
+            };
+        }
         if matches!(arithmetic, Arithmetic::Chained) {
-            set_each!(sums[sum] = addend!(sum));
-            T::rearrange(&mut sums);
+            unrolled!(index < SUMS => sums[index] = T::Vector::load(c.add(place(index))));
+            rearrange!();
         }
         for &[row, column] in &pass.steps {
-            for sum in 0..SUMS {
-                let [left, right] = T::factors(a.add(row.into()), b.add(column.into()), sum);
-                sums[sum] = left.mul_add(right, sums[sum]);
-            }
+            unrolled!(index < SUMS => {
+                let [left, right] = T::factors(a.add(row.into()), b.add(column.into()), index);
+                sums[index] = left.mul_add(right, sums[index]);
+            });
         }
-        T::rearrange(&mut sums);
+        rearrange!();
         match arithmetic {
-            Arithmetic::Chained | Arithmetic::Exact(_) => {}
-            Arithmetic::Summed => set_each!(sums[sum] = sums[sum].add(addend!(sum))),
+            Arithmetic::Summed => finish!(|index, sum, addend| sum.add(addend)),
             Arithmetic::Flushed => {
-                set_each!(sums[sum] = sums[sum].add(addend!(sum).flushed()).flushed());
+                finish!(|index, sum, addend| sum.add(addend.flushed()).flushed())
             }
-            Arithmetic::Integer => set_each!(sums[sum] = sums[sum].add_to_integer(addend!(sum))),
-            Arithmetic::Scaled => {
-                let (a, b) = (a.add(pass.scales[0].into()), b.add(pass.scales[1].into()));
-                for sum in 0..SUMS {
-                    let columns = T::Vector::load(b.add(sum % T::ACROSS * T::Vector::LANES));
-                    let scale = T::Vector::splat(*a.add(sum / T::ACROSS)).mul(columns);
-                    sums[sum] = sums[sum].mul_add(scale, addend!(sum));
-                }
-            }
-        }
-        for sum in 0..SUMS {
-            sums[sum].store(d.add(place(sum)));
+            Arithmetic::Integer => finish!(|index, sum, addend| sum.add_to_integer(addend)),
+            Arithmetic::Scaled => finish!(|index, sum, addend| {
+                let [row, column] = pass.scales.map(usize::from);
+                let of_row = T::Vector::splat(*a.add(row + index / T::ACROSS));
+                let of_columns = b.add(column + index % T::ACROSS * T::Vector::LANES);
+                sum.mul_add(of_row.mul(T::Vector::load(of_columns)), addend)
+            }),
+            Arithmetic::Chained | Arithmetic::Exact(_) => finish!(|index, sum, _addend| sum),
         }
         T::Vector::any_nan(&sums)
     }
