@@ -10,6 +10,7 @@ mod container;
 mod debug;
 pub mod descriptor;
 mod error;
+mod kpack;
 mod loaded;
 pub mod metadata;
 pub mod relocation;

@@ -11,7 +11,7 @@ use rustix::fs::{Access, access};
 use wavesmith_driver::Gpus;
 use wavesmith_isa::{Feature, Target};
 use wavesmith_machine::Device;
-use wavesmith_object::{TargetId, map_file, targets_in};
+use wavesmith_object::{TargetId, map_file, targets_in_file};
 use wavesmith_preload::{RUNTIME_LIBRARY, disguised_targets, session, targets_known_to};
 
 /// The default comes first. The others are in order of how widely software supports them.
@@ -113,7 +113,7 @@ fn known_to_runtime(libraries: &[PathBuf]) -> Vec<Target> {
 fn code_in(path: &Path) -> anyhow::Result<Vec<TargetId>> {
     match map_file(path) {
         Ok(bytes) if bytes.starts_with(b"\x7fELF\x02") => {
-            targets_in(&bytes).with_context(|| path.display().to_string())
+            targets_in_file(path).with_context(|| path.display().to_string())
         }
         _ => Ok(Vec::new()),
     }
