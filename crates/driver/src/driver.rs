@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use rustix::io::Errno;
@@ -14,7 +15,8 @@ use crate::memory::{Memory, address_space};
 use crate::pages::DeviceFile;
 use crate::queues::Queues;
 use crate::svm::Svm;
-use crate::{Gpus, drm, kfd};
+use crate::usage::Usage;
+use crate::{Gpus, drm, kfd, lock};
 
 /// A device that a program can open.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +59,12 @@ impl Driver {
             file,
             events,
         })
+    }
+
+    /// Lists this process and its memory in the topology below `root`, for [`Gpus::total_usage`].
+    pub fn publish_usage(&self, root: &Path) -> io::Result<()> {
+        lock(&self.memory).usage = Some(Usage::new(&self.gpus, root)?);
+        Ok(())
     }
 
     /// The machine that serves the queues.

@@ -24,9 +24,12 @@ impl Gpus {
     /// The most GPUs that a driver can have.
     pub const MAX_COUNT: u32 = 32;
 
-    /// GPUs whose render nodes are not the host's, so that those stay usable.
+    /// GPUs whose cards and render nodes are not the host's, so that those stay usable.
     pub fn new(device: Device, count: u32) -> Self {
-        let is_free = |minor| !Path::new(&format!("/dev/dri/renderD{minor}")).exists();
+        let is_free = |minor| {
+            let card = format!("/sys/class/drm/card{}", Self::card_of(minor));
+            !Path::new(&format!("/dev/dri/renderD{minor}")).exists() && !Path::new(&card).exists()
+        };
         let first_free = (128..=256 - count).find(|&first| (first..first + count).all(is_free));
         Self { device, count, sramecc: true, first_render_minor: first_free.unwrap_or(128) }
     }
@@ -57,6 +60,15 @@ impl Gpus {
     /// The minor number of the render node of the GPU with this index.
     pub fn render_minor(&self, index: u32) -> u32 {
         self.first_render_minor + index
+    }
+
+    /// The number of the card that goes with a render node.
+    pub(crate) fn card_of(render_minor: u32) -> u32 {
+        render_minor % 128
+    }
+
+    pub(crate) fn unique_id(&self, index: u32) -> u64 {
+        u64::from_be_bytes(*b"wavesmi\0") + u64::from(index)
     }
 
     pub(crate) fn with_id(&self, gpu_id: u32) -> Option<u32> {

@@ -13,10 +13,12 @@ mod ip_blocks;
 mod kfd;
 mod memory;
 mod pages;
+mod pci;
 mod queues;
 mod sharing;
 mod svm;
 mod topology;
+mod usage;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -11,6 +11,7 @@ use wavesmith_memory::{AddressSpace, Backing, MissPolicy, Span};
 use crate::Gpus;
 use crate::ioctl::{INVALID, Result};
 use crate::pages::{PAGE, Pages};
+use crate::usage::Usage;
 
 /// The GPU addresses that a runtime may use.
 pub const GPU_ADDRESSES: std::ops::Range<u64> = 0x10000..1 << 47;
@@ -81,6 +82,8 @@ pub struct Memory {
     space: AddressSpace,
     vram_bytes: u64,
     vram_used: Vec<u64>,
+    /// Where other processes can read that.
+    pub usage: Option<Usage>,
     handles: BTreeMap<u32, Handle>,
     last_handle: u32,
     /// By GPU address. They never overlap.
@@ -94,6 +97,7 @@ impl Memory {
             space,
             vram_bytes,
             vram_used,
+            usage: None,
             handles: BTreeMap::new(),
             last_handle: 0,
             mappings: BTreeMap::new(),
@@ -104,13 +108,20 @@ impl Memory {
         self.vram_bytes - self.vram_used[gpu as usize]
     }
 
+    fn set_vram_used(&mut self, gpu: u32, change: impl FnOnce(u64) -> u64) {
+        let used = &mut self.vram_used[gpu as usize];
+        *used = change(*used);
+        // A process can outlive the topology's folder.
+        _ = self.usage.as_ref().map(|usage| usage.set(gpu, *used));
+    }
+
     /// Takes a new buffer, and returns the first handle to it.
     pub fn add(&mut self, buffer: Buffer, address: u64) -> Result<u32> {
         if buffer.in_vram {
             if buffer.size > self.free_vram(buffer.gpu) {
                 return Err(Errno::NOMEM.into());
             }
-            self.vram_used[buffer.gpu as usize] += buffer.size;
+            self.set_vram_used(buffer.gpu, |used| used + buffer.size);
         }
         Ok(self.share(Arc::new(buffer), address))
     }
@@ -154,7 +165,7 @@ impl Memory {
             self.space.unmap(address, mapping.size);
         }
         if let Some(buffer) = Arc::into_inner(buffer).filter(|buffer| buffer.in_vram) {
-            self.vram_used[buffer.gpu as usize] -= buffer.size;
+            self.set_vram_used(buffer.gpu, |used| used - buffer.size);
         }
         Ok(())
     }

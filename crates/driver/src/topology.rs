@@ -10,7 +10,7 @@ use std::{fs, io};
 use wavesmith_isa::{Feature, Generation};
 use wavesmith_machine::Stepping;
 
-use crate::{Gpus, ip_blocks};
+use crate::{Gpus, pci, usage};
 
 const CAPABILITY_DOORBELL_2_0: u64 = 0x2000;
 const CAPABILITY_ASIC_REVISION_SHIFT: u32 = 22;
@@ -54,26 +54,22 @@ impl Gpus {
         for (number, node) in nodes.enumerate() {
             node.write(&topology.join(format!("nodes/{number}")))?;
         }
-        fs::create_dir(root.join("sys/class"))?;
-        symlink("../devices/virtual/kfd", root.join("sys/class/kfd"))?;
-
-        let hardware = root.join("sys/devices/virtual/kfd/device");
-        for (id, (major, minor, revision)) in ip_blocks::of(self.device.target) {
-            for (file, number) in [("major", major), ("minor", minor), ("revision", revision)] {
-                write_file(
-                    &hardware.join(format!("ip_discovery/die/0/{id}/0/{file}")),
-                    &format!("{number}\n"),
-                )?;
-            }
-        }
-        for minor in (0..self.count).map(|index| self.render_minor(index)) {
-            let node = root.join(format!("sys/class/drm/renderD{minor}"));
-            fs::create_dir_all(&node)?;
-            symlink(&hardware, node.join("device"))?;
+        let sys = root.join("sys");
+        fs::create_dir(sys.join(usage::PROCESSES))?;
+        pci::link(&sys.join("class/kfd"), "../devices/virtual/kfd".as_ref())?;
+        (0..self.count).try_for_each(|index| self.write_pci_device(&sys, index))?;
+        // Tools list this folder, so the host's entries stay in it.
+        for entry in fs::read_dir("/sys/class/drm").into_iter().flatten().flatten() {
+            _ = symlink(entry.path(), sys.join("class/drm").join(entry.file_name()));
         }
 
         // rocminfo looks for the module, and older versions of it ask lsmod.
-        for (file, text) in [("initstate", "live\n"), ("refcnt", "0\n"), ("coresize", "4096\n")] {
+        for (file, text) in [
+            ("initstate", "live\n"),
+            ("refcnt", "0\n"),
+            ("coresize", "4096\n"),
+            ("parameters/pcie_p2p", "Y\n"),
+        ] {
             write_file(&root.join("sys/module/amdgpu").join(file), text)?;
         }
         fs::create_dir(root.join("sys/module/amdgpu/holders"))?;
@@ -137,10 +133,10 @@ fn gpu(gpus: &Gpus, index: u32) -> Node {
             simd_per_cu: device.simds_per_cu,
             max_slots_scratch_cu: 32,
             gfx_target_version: device.gfx_target_version(),
-            vendor_id: 0x1002,
+            vendor_id: pci::VENDOR,
             device_id: device.pci_device,
-            location_id: (index + 3) << 8,
-            domain: 0,
+            location_id: gpus.pci_bus(index) << 8,
+            domain: pci::DOMAIN,
             drm_render_minor: gpus.render_minor(index),
             hive_id: 0,
             num_sdma_engines: 2,
@@ -152,13 +148,12 @@ fn gpu(gpus: &Gpus, index: u32) -> Node {
             ctl_stack_size: 4096,
             max_engine_clk_fcompute: device.clock_mhz,
             local_mem_size: 0,
-            // Above every version that a runtime has a workaround for.
-            fw_version: 1023,
-            sdma_fw_version: 1023,
+            fw_version: pci::FIRMWARE_VERSION,
+            sdma_fw_version: pci::FIRMWARE_VERSION,
             capability: CAPABILITY_DOORBELL_2_0 | CAPABILITY_SVM | CAPABILITY_DEBUG_FIRMWARE
                 | revision | if has_ecc { CAPABILITY_SRAM_ECC } else { 0 },
             debug_prop: 0,
-            unique_id: u64::from_be_bytes(*b"wavesmi\0") + u64::from(index),
+            unique_id: gpus.unique_id(index),
             num_xcc: device.xccs,
         },
         mem_banks: vec![
@@ -206,7 +201,7 @@ fn write_properties(path: &Path, properties: &Properties) -> io::Result<()> {
     write_file(path, &text)
 }
 
-fn write_file(path: &Path, text: &str) -> io::Result<()> {
+pub fn write_file(path: &Path, text: &str) -> io::Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
     fs::write(path, text)
 }

@@ -30,6 +30,8 @@ pub const INFO_VRAM_USAGE: u32 = 0x10;
 pub const INFO_READ_MMR_REG: u32 = 0x15;
 pub const INFO_DEV_INFO: u32 = 0x16;
 pub const INFO_MEMORY: u32 = 0x19;
+pub const INFO_VBIOS: u32 = 0x1b;
+pub const INFO_SENSOR: u32 = 0x1d;
 
 pub const FAMILY_AI: u32 = 141;
 pub const FAMILY_NV: u32 = 143;

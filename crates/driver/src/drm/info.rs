@@ -1,6 +1,7 @@
 //! The queries of `AMDGPU_INFO`.
 
 use bytemuck::bytes_of;
+use rustix::io::Errno;
 use wavesmith_machine::Device;
 
 use super::abi::*;
@@ -33,8 +34,10 @@ pub fn answer(driver: &Driver, gpu: u32, call: &Call, request: &mut Info) -> Res
             let vram = HeapInfo { total, usable: total, usage: usage(), max_allocation: total };
             reply(bytes_of(&[vram, vram]))
         }
-        // There are no graphics or media engines, and no tiling registers.
-        INFO_HW_IP_COUNT | INFO_READ_MMR_REG => reply(&[]),
+        // There are no graphics or media engines, no tiling registers and no video BIOS.
+        INFO_HW_IP_COUNT | INFO_READ_MMR_REG | INFO_VBIOS => reply(&[]),
+        // As on a GPU without power management.
+        INFO_SENSOR => Err(Errno::NOENT.into()),
         query => Err(Error::Unmodelled(format!("query {query:#x}"))),
     }
 }

@@ -39,10 +39,16 @@ numbers! {
     EXPORT_DMABUF = 0x24,
     RUNTIME_ENABLE = 0x25,
     DBG_TRAP = 0x26,
-    // These three are in AMD's own kernel module only.
+    CREATE_PROCESS = 0x27,
+    // These are in AMD's own kernel module only.
     IPC_IMPORT_HANDLE = 0x80,
     IPC_EXPORT_HANDLE = 0x81,
     DBG_TRAP_DEPRECATED = 0x82,
+    CROSS_MEMORY_COPY = 0x83,
+    RLC_SPM = 0x84,
+    PC_SAMPLE = 0x85,
+    PROFILER = 0x86,
+    AIS_OP = 0x87,
 }
 
 pub const QUEUE_TYPE_COMPUTE: u32 = 0;

@@ -27,6 +27,7 @@ macro_rules! redirect {
 redirect! { path:
     fn [fopen, fopen64] (path: Path, mode: Pointer) -> Pointer;
     fn [opendir] (path: Path) -> Pointer;
+    fn [readlink] (path: Path, text: Pointer, room: usize) -> isize;
     fn [access, eaccess, euidaccess] (path: Path, mode: c_int) -> c_int;
     fn [faccessat] (folder: c_int, path: Path, mode: c_int, flags: c_int) -> c_int;
     fn [stat, stat64, lstat, lstat64] (path: Path, status: Pointer) -> c_int;

@@ -109,6 +109,28 @@ fn hardware_blocks_are_listed_under_the_render_node() {
 }
 
 #[test]
+fn each_gpu_is_a_pci_device_with_a_card_and_the_firmware_that_rccl_asks_for() {
+    let script = r#"cd /; device=/sys/bus/pci/devices/1002:04:00.0
+        cat $device/device $device/mem_info_vram_total $device/fw_version/mec_fw_version
+        card=$(ls $device/drm | grep card)
+        ls /sys/class/drm | grep -qx $card && readlink /sys/class/drm/$card/device"#;
+    Outcome::of(&mut shell(&["--gpu", "mi300x", "--gpus", "2", "--vram", "1G"], script))
+        .succeeds()
+        .prints(&["0x74a1\n1073741824\n0x000003ff\n../../../1002:04:00.0\n"]);
+}
+
+#[test]
+fn other_processes_see_device_memory_as_used_while_its_owner_lives() {
+    let script = r#"used="cat /sys/bus/pci/devices/1002:03:00.0/mem_info_vram_used"
+        perl -e 'open(my $kfd, "+<", "/dev/kfd") or die $!;
+            my $three_pages_of_vram = pack("QQQQLL", 0, 12288, 0, 0, 1001, 1);
+            ioctl($kfd, 0xc0284b16, $three_pages_of_vram) or die $!;
+            system("$ARGV[0] /sys/class/kfd/kfd/proc/$$/vram_1001")' "$used"
+        $used; ls /sys/class/kfd/kfd/proc"#;
+    assert_eq!(Outcome::of(&mut shell(&[], script)).succeeds().stdout, "12288\n12288\n0\n");
+}
+
+#[test]
 fn the_users_own_preloads_come_first_and_any_install_path_works() {
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let copy = folder.path().join("wave smith:$LIB");
