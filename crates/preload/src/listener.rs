@@ -1,9 +1,11 @@
 //! Passes the machine's news on to the program and to its supervisor.
 
+use std::io::Write;
 use std::sync::Once;
 
 use wavesmith_isa::Target;
 use wavesmith_machine::{DispatchStats, Fault, Host};
+use wavesmith_object::demangle;
 
 use crate::report::{self, Report};
 use crate::session::Config;
@@ -45,6 +47,11 @@ impl Host for Listener {
     fn dispatch_finished(&self, stats: DispatchStats) {
         if !self.is_built_in(&stats.kernel) {
             self.used_gpu.call_once(|| Report::UsedGpu.send());
+            if self.config.show_dispatches {
+                // Not through the supervisor, so that it keeps its place in the program's output.
+                let line = format!("wavesmith: ran {}\n", demangle(&stats.kernel));
+                _ = std::io::stderr().write_all(line.as_bytes());
+            }
         }
         if self.config.statistics {
             Report::Dispatch(stats).send();

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use rustix::io::Errno;
 use wavesmith_driver::{Driver, Error, Node, Request};
-use wavesmith_machine::Options;
+use wavesmith_machine::{Options, Precision};
 use wavesmith_observe::Observers;
 
 use crate::listener::Listener;
@@ -63,14 +63,18 @@ fn start(config: &'static Config) -> Result<Driver, Box<dyn std::error::Error>> 
     if config.may_time_out {
         report::answer_with(|| DRIVER.wait().machine().waves().to_string())?;
     }
-    let statistics = config.statistics || config.require_dispatch;
+    let statistics = config.statistics || config.require_dispatch || config.show_dispatches;
     let options = Options {
         threads: config.threads,
         engine: config.engine,
         exact_matrices: config.exact_matrices,
         statistics,
+        precision: if config.lockstep { Precision::Step } else { Precision::default() },
         observers: observers(config).all(),
         ..Options::default()
     };
-    Ok(Driver::new(gpus, &options, Arc::new(Listener::new(config)))?)
+    let driver = Driver::new(gpus, &options, Arc::new(Listener::new(config)))?;
+    // A process of another user may not write there, and loses nothing by it.
+    _ = session::folder().map(|folder| driver.publish_usage(folder));
+    Ok(driver)
 }

@@ -37,10 +37,14 @@ pub struct Config {
     pub engine: EngineKind,
     /// Whether matrix instructions round as the hardware's do.
     pub exact_matrices: bool,
+    /// Whether the waves of a workgroup take turns after every instruction.
+    pub lockstep: bool,
     /// Whether to report every dispatch.
     pub statistics: bool,
     /// Whether to report that a kernel of the program's own has run.
     pub require_dispatch: bool,
+    /// Whether each process names the program's kernels as they finish.
+    pub show_dispatches: bool,
     /// Whether the supervisor may ask where the waves are.
     pub may_time_out: bool,
     /// Whether to rewrite code objects for A0 as they load.

@@ -33,6 +33,14 @@ pub struct Run {
     #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(Gpus::MAX_COUNT)))]
     gpus: Option<u32>,
 
+    /// Advance a workgroup's waves one instruction at a time: slow, but as close together as on a GPU
+    #[arg(long)]
+    lockstep: bool,
+
+    /// Name each of the program's kernels on its standard error as it finishes
+    #[arg(long)]
+    show_dispatches: bool,
+
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
@@ -83,9 +91,11 @@ impl Run {
             threads: exec.threads.or(requested.threads),
             engine: exec.engine,
             exact_matrices: exec.has_exact_matrices(),
+            lockstep: self.lockstep,
             statistics: exec.stats.is_some(),
             require_dispatch: exec.require_dispatch,
             observe: self.observe.options()?,
+            show_dispatches: self.show_dispatches,
             may_time_out: exec.timeout.is_some(),
         })
     }

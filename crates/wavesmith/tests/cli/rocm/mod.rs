@@ -42,6 +42,7 @@ tests! {
         programs::runtime_features_work,
         programs::textures_and_surfaces_work,
         programs::one_worker_thread_is_enough,
+        programs::lockstep_hides_a_missing_barrier_and_dispatches_show_in_order,
         programs::the_gpu_comes_from_the_programs_code,
         programs::the_gpu_comes_from_a_librarys_code,
         programs::statistics_are_merged_over_child_processes,

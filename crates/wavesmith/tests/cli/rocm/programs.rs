@@ -136,6 +136,14 @@ pub fn one_worker_thread_is_enough(rocm: Rocm) {
     Outcome::of(command.arg(rocm.build("runtime.hip", &[])).args(cases)).succeeds().prints(&cases);
 }
 
+pub fn lockstep_hides_a_missing_barrier_and_dispatches_show_in_order(rocm: Rocm) {
+    let program = rocm.build_for(&["gfx90a"], "missing_barrier.hip", &[]);
+    let mut command = rocm.run(&["--gpu", "gfx90a", "--lockstep", "--show-dispatches"]);
+    Outcome::of(command.args(["sh", "-c", "exec $0 2>&1"]).arg(program))
+        .succeeds()
+        .prints(&["before\nwavesmith: ran rotate_twice(unsigned int*)\nok rotation\n"]);
+}
+
 pub fn the_gpu_comes_from_the_programs_code(rocm: Rocm) {
     let best = if rocm == Rocm::Recent { "gfx942" } else { "gfx90a" };
     for (targets, expected) in
