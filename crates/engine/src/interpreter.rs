@@ -240,6 +240,12 @@ fn execute(
             }
         }
         Op::Hook(_) => {}
+        Op::Tally(index) => {
+            memory.attachments.tallies.iter().for_each(|it| it.add(index, values.uniform(args[0])))
+        }
+        Op::Total(index) => {
+            result[0] = memory.attachments.tallies.as_ref().map_or(0, |it| it.get(index))
+        }
         Op::Product(product) => {
             let mut dwords = vec![0; args.len() * f.lanes];
             dwords.chunks_mut(f.lanes).zip(args).for_each(|(to, &arg)| values.copy(arg, to));

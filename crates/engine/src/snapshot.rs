@@ -11,7 +11,7 @@ impl Workgroup {
     /// Everything but its shape.
     pub fn save(&self) -> Vec<u8> {
         let Workgroup { registers, lds, scratch, turns, barriers, .. } = self;
-        let Turns { ready, at_barrier, held_up, passed, has_requested, has_written: _ } = *turns;
+        let Turns { ready, at_barrier, held_up, passed, has_requested, .. } = *turns;
         let barriers = if has_requested { **barriers } else { Barriers::zeroed() };
         let sets = [ready, at_barrier, held_up, passed];
         [bytes_of(&sets), bytes_of(&barriers), cast_slice(registers), lds, scratch].concat()
@@ -34,8 +34,15 @@ impl Workgroup {
             return None;
         }
         let at_barrier = at_barrier & !ready;
-        group.turns =
-            Turns { ready, at_barrier, held_up, passed, has_requested: true, has_written: true };
+        group.turns = Turns {
+            ready,
+            at_barrier,
+            held_up,
+            passed,
+            has_requested: true,
+            has_written: true,
+            shuffle: None,
+        };
         cast_slice_mut(&mut group.registers).copy_from_slice(registers);
         group.lds.copy_from_slice(lds);
         group.scratch.copy_from_slice(scratch);

@@ -183,11 +183,11 @@ impl Scheduler {
         let is_stepping = shape.precision == Precision::Step;
         let (mut spent, mut stuck) = (0, Vec::new());
         loop {
-            let mut to_run = waves.turns.ready;
+            let (mut to_run, cut) = waves.turns.next_round();
             while to_run != 0 {
                 let (mut index, mut budget) = (
                     to_run.trailing_zeros() as usize,
-                    Budget { left: BUDGET, ..Budget::default() },
+                    Budget { left: BUDGET - cut, penalties: cut, ..Budget::default() },
                 );
                 let stop = loop {
                     let (last, stop) =

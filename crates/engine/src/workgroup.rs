@@ -2,11 +2,12 @@
 
 use bytemuck::Zeroable;
 use wavesmith_semantics::ir::{Attachments, Stop};
-use wavesmith_semantics::region::Precision;
-use wavesmith_semantics::{Context, Reg};
+use wavesmith_semantics::region::{Entry, Precision};
+use wavesmith_semantics::{Context, Reg, set_bits};
 
 use crate::barriers::Barriers;
 use crate::wave::{self, Wave};
+use crate::worker::BUDGET;
 
 /// What a workgroup needs, and how its code is translated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -114,9 +115,38 @@ pub(crate) struct Turns {
     pub has_requested: bool,
     /// Whether some wave has written registers back since the start.
     pub has_written: bool,
+    /// The state of the generator that picks the next wave, unless they run in order.
+    pub shuffle: Option<u64>,
 }
 
 impl Turns {
+    /// The waves that run in the next round, and by how much each one's budget is cut.
+    #[inline]
+    pub fn next_round(&mut self) -> (u64, i64) {
+        match self.shuffle {
+            Some(state) if self.ready != 0 => self.draw(state),
+            _ => (self.ready, 0),
+        }
+    }
+
+    /// Picks one wave. Its turn is as likely to have a few instructions as a few thousand.
+    #[cold]
+    fn draw(&mut self, state: u64) -> (u64, i64) {
+        const LONGEST_TURN_BITS: u32 = 14;
+        let mut random = fastrand::Rng::with_seed(state);
+        let wave = set_bits(self.ready).nth(random.u32(..self.ready.count_ones()) as usize);
+        let longest = 1 << random.u32(..=LONGEST_TURN_BITS);
+        let turn = random.i64(0..longest);
+        self.shuffle = Some(random.get_seed());
+        (1 << wave.expect("there are that many"), BUDGET - turn)
+    }
+
+    /// How many waves, from a ready one on, may run straight after each other.
+    #[inline]
+    pub fn batch_from(&self, wave: usize) -> usize {
+        if self.shuffle.is_some() { 1 } else { (self.ready >> wave).trailing_ones() as usize }
+    }
+
     /// Notes that some ready waves have stopped: those in `at_barrier` there, the others for good.
     #[inline]
     pub fn arrive(&mut self, waves: u64, at_barrier: u64) {
@@ -185,6 +215,24 @@ impl Workgroup {
         }
     }
 
+    /// Until it is started again, has its waves take short turns in an order that `seed` decides.
+    /// A turn can end at a loop and at a wait for memory.
+    pub fn shuffle(&mut self, seed: u64) {
+        self.add_hooks(Entry::ENDS_AT_WAITS);
+        self.turns.shuffle = Some(seed);
+    }
+
+    /// Ends its waves before they have run.
+    pub fn skip(&mut self) {
+        self.turns.ready = 0;
+    }
+
+    /// How many of its waves can run.
+    #[inline]
+    pub fn ready_waves(&self) -> usize {
+        self.turns.ready.count_ones() as usize
+    }
+
     /// What observers keep with it, and their hooks are given.
     pub fn attachments(&mut self) -> &mut Attachments {
         &mut self.attachments
@@ -226,6 +274,11 @@ impl Workgroup {
     /// The LDS.
     pub fn lds(&self) -> &[u8] {
         &self.lds
+    }
+
+    /// The scratch of all its waves, to change it.
+    pub fn scratch_mut(&mut self) -> &mut [u8] {
+        &mut self.scratch
     }
 
     /// The LDS, to change it.

@@ -14,7 +14,7 @@ use wavesmith_object::DebugInfo;
 use crate::queue::Queue;
 use crate::report::DebugInfos;
 use crate::workers::{self, Activity, Executor, Job, Sleep};
-use crate::{Device, Host, Observer, QueueDescriptor, QueueId, WaveReport, WorkgroupId};
+use crate::{Device, Host, Observer, QueueDescriptor, QueueId, Schedule, WaveReport, WorkgroupId};
 
 const MAX_THREADS: usize = 1024;
 
@@ -31,6 +31,8 @@ pub struct Options {
     pub statistics: bool,
     /// How exact the registers of a suspended or ended wave are.
     pub precision: Precision,
+    /// Another order of work than the fastest. It is reproducible with one thread.
+    pub schedule: Option<Schedule>,
     /// Who sees the dispatches.
     pub observers: Vec<Arc<dyn Observer>>,
 }
@@ -113,6 +115,7 @@ pub(crate) struct Shared {
     pub statistics: bool,
     /// 0 if the caller steps the machine.
     pub threads: usize,
+    pub schedule: Option<Schedule>,
     pub queues: Queues,
     pub debug_infos: DebugInfos,
     /// Each thread holds its own for a round at a time.
@@ -121,6 +124,14 @@ pub(crate) struct Shared {
     /// How many callers want the executors.
     pub inspectors: AtomicUsize,
     pub stopping: AtomicBool,
+}
+
+impl Shared {
+    /// Whether the clock must have no say in the order of work.
+    #[inline]
+    pub fn is_reproducible(&self) -> bool {
+        self.threads == 0 || self.schedule.is_some()
+    }
 }
 
 /// The queues of one address space, on any number of devices, and the threads that serve them.
@@ -170,6 +181,7 @@ impl Machine {
             space,
             host,
             observers: options.observers.clone(),
+            schedule: options.schedule,
             precision: options.precision,
             exact_matrices: options.exact_matrices,
             statistics: options.statistics,

@@ -141,6 +141,8 @@ pub(crate) struct Queue {
     /// Whether its dispatch may have work for another thread.
     offering: AtomicBool,
     running: AtomicBool,
+    /// Under a schedule, the index below which its packets may no longer be put off.
+    pub due: AtomicU64,
 }
 
 impl Queue {
@@ -179,6 +181,7 @@ impl Queue {
             watching: descriptor.doorbell.is_none().into(),
             offering: false.into(),
             running: false.into(),
+            due: 0.into(),
         })
     }
 

@@ -77,6 +77,8 @@ pub struct Frame {
     pub vanished_address: u64,
     /// The routine that saves the registers and calls into Rust.
     pub outcall: usize,
+    /// The workgroup's tallies, or else the sink.
+    pub tallies: usize,
     pub batch: Batch,
     pub lds: Span,
     /// `len` counts one lane's bytes.
@@ -98,6 +100,7 @@ pub const STAGED: i32 = at(offset_of!(Frame, staged));
 pub const PENALTIES: i32 = at(offset_of!(Frame, penalties));
 pub const VANISHED_AT: i32 = at(offset_of!(Frame, vanished_at));
 pub const OUTCALL: i32 = at(offset_of!(Frame, outcall));
+pub const TALLIES: i32 = at(offset_of!(Frame, tallies));
 pub const BATCH: i32 = at(offset_of!(Frame, batch));
 pub const LDS: i32 = at(offset_of!(Frame, lds));
 pub const SCRATCH: i32 = at(offset_of!(Frame, scratch));

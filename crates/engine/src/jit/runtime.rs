@@ -72,7 +72,9 @@ impl Runtime {
         memory: Memory<'_>,
         body: impl FnOnce(&mut Session<'_, '_>) -> T,
     ) -> T {
+        let sink = self.arena.as_ptr().addr() + frame::BELOW;
         let frame = self.frame();
+        frame.tallies = memory.attachments.tallies.as_ref().map_or(sink, |it| it.address());
         frame.lds = Span {
             start: aperture::LDS,
             len: memory.lds.len() as u64,
@@ -127,7 +129,7 @@ impl Session<'_, '_> {
         budget: &mut Budget,
     ) -> Result<(usize, Stop), Box<Fault>> {
         let (frame, memory, before) = (self.frame, &mut self.memory, budget.left);
-        let end = index + (waves.turns.ready >> index).trailing_ones() as usize;
+        let end = index + waves.turns.batch_from(index);
         let words = &mut waves.registers[index * waves.wave_words..end * waves.wave_words];
         let scratch_bytes = memory.wave_scratch_bytes;
         let scratch = &mut memory.scratch[index * scratch_bytes..end * scratch_bytes];

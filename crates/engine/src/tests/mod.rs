@@ -96,7 +96,9 @@ impl<'a> Runner<'a> {
         let (budget, turns) = (&mut Budget::default(), &mut Turns { ready: 1, ..Turns::default() });
         self.runtime.with_session(memory, |session| match &self.form {
             Form::Compiled(versions) => {
-                let mut waves = Waves { wave_words: words.len(), registers: words, lanes, turns };
+                let barriers = &mut bytemuck::Zeroable::zeroed();
+                let mut waves =
+                    Waves { wave_words: words.len(), registers: words, lanes, turns, barriers };
                 let key = Key { pc: 0, mode: Mode(0), full_exec: false };
                 session.run((self.function, versions), &mut waves, (0, key), budget).map(drop)
             }

@@ -107,7 +107,12 @@ impl AqlQueue {
         let done = match &mut current.packet.command {
             Command::Dispatch(_) if current.is_under_way => launcher.is_free(cx),
             Command::Dispatch(launch) => {
-                if is_clear(cx.view, launch.dependency)? {
+                let (kernel, since) = (launch.kernel, current.started);
+                let is_put_off = cx.shared.schedule.is_some_and(|schedule| {
+                    schedule.puts_off(cx.queue, origin.packet_index, since, &cx.shared.space)
+                        && launcher.has_symbol(&cx.shared.space, kernel)
+                });
+                if !is_put_off && is_clear(cx.view, launch.dependency)? {
                     (launch.dependency, current.started, current.is_under_way) = (0, now(), true);
                     launcher.start(launch, Source::Memory, origin, cx)?;
                     cx.has_moved = true;

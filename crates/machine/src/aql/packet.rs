@@ -61,6 +61,18 @@ pub enum Command {
     },
 }
 
+impl Command {
+    /// The signals that it waits for, among which 0 is none.
+    pub fn awaited_signals(&self) -> &[u64] {
+        match self {
+            Self::BarrierAnd(signals) | Self::BarrierOr(signals) => signals,
+            Self::BarrierValue { signal, .. } => std::slice::from_ref(signal),
+            Self::Dispatch(launch) => std::slice::from_ref(&launch.dependency),
+            Self::Pm4 { .. } => &[],
+        }
+    }
+}
+
 /// What a dispatch packet asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Launch {

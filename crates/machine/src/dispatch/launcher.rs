@@ -108,6 +108,11 @@ impl Launcher {
         true
     }
 
+    /// Whether it is a program's kernel or a library's, and not one of ROCr's own.
+    pub fn has_symbol(&mut self, space: &AddressSpace, kernel: u64) -> bool {
+        !self.name(space, kernel).starts_with("0x")
+    }
+
     /// The kernel's symbol. A runtime's built-in kernels have none, and go by their address.
     fn name(&mut self, space: &AddressSpace, kernel: u64) -> String {
         if !self.images.iter().any(|image| image.range().contains(&kernel)) {

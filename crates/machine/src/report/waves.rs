@@ -42,12 +42,10 @@ impl WaveReport {
 }
 
 fn awaited_by(command: &Command, shared: &Shared) -> String {
-    let signals = match command {
-        Command::BarrierAnd(signals) | Command::BarrierOr(signals) => signals.as_slice(),
-        Command::BarrierValue { signal, .. } => std::slice::from_ref(signal),
-        Command::Dispatch(launch) => std::slice::from_ref(&launch.dependency),
-        Command::Pm4 { address, .. } => return format!("its PM4 packets at {address:#x}"),
-    };
+    if let Command::Pm4 { address, .. } = command {
+        return format!("its PM4 packets at {address:#x}");
+    }
+    let signals = command.awaited_signals();
     let describe = |&signal: &u64| match shared.space.load_u64(signal.wrapping_add(signal::VALUE)) {
         Ok(value) => format!("signal {signal:#x} (now {})", value as i64),
         Err(_) => format!("signal {signal:#x}"),

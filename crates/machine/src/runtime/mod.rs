@@ -250,6 +250,7 @@ impl Runtime {
 
     /// Waits until a packet brings `signal` to 0, any queue faults, or `deadline` passes.
     pub fn wait(&self, signal: u64, deadline: Option<Instant>) -> Result<(), Error> {
+        self.machine.await_signal(signal);
         loop {
             let log = lock(&self.listener.log);
             let left =

@@ -144,8 +144,7 @@ impl Job {
         if self.claim.is_empty() {
             // Claims shrink towards the end, so that the threads finish together.
             let fair_share = match shared.threads {
-                // Steps are the same from run to run.
-                0 => 1,
+                _ if shared.is_reproducible() => 1,
                 1 => MAX_CLAIM,
                 threads => self.dispatch.unclaimed() / (2 * threads as u64),
             };
@@ -169,16 +168,22 @@ impl Job {
             if dispatch.is_cancelled() {
                 break;
             }
-            let place = self.next;
+            let place = match shared.schedule {
+                Some(schedule) => schedule.place(dispatch, self.claim.start),
+                None => self.next,
+            };
             self.claim.start += 1;
             dispatch.grid.advance(&mut self.next);
-            self.totals.waves +=
-                dispatch.startup.start(&mut workgroup, &dispatch.grid, &place, &mut layout) as u64;
+            dispatch.startup.start(&mut workgroup, &dispatch.grid, &place, &mut layout);
+            if let Some(schedule) = shared.schedule {
+                workgroup.shuffle(schedule.seed_of(dispatch, self.claim.start));
+            }
             for observer in &dispatch.observers {
                 observer.workgroup_started(dispatch.workgroup_id(&place), &mut workgroup);
                 // It may have changed registers that the next start would take as given.
                 layout = None;
             }
+            self.totals.waves += workgroup.ready_waves() as u64;
             if !run(&mut workgroup, &place, dispatch, &mut tools.worker, shared)? {
                 dispatch.suspended().fetch_add(1, Relaxed);
                 self.suspended.push_back(Resident { place, workgroup });
@@ -211,7 +216,7 @@ impl Job {
             } else {
                 self.suspended.push_back(resident);
             }
-            if self.round.0 > 0 && shared.threads > 0 && now() - started > TURN_NANOS {
+            if self.round.0 > 0 && !shared.is_reproducible() && now() - started > TURN_NANOS {
                 return Ok(());
             }
         }

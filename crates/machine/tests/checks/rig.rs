@@ -103,7 +103,8 @@ impl Plan {
         let recorder = Arc::new(Recorder::default());
         let (engine, precision, observers) =
             (self.engine, self.precision, vec![recorder.clone() as _]);
-        let options = Options { engine, precision, observers, statistics: true, threads: None };
+        let options =
+            Options { engine, precision, observers, statistics: true, ..Options::default() };
         let mut runtime = Runtime::stepped_in(self.space, device, &options).unwrap();
         Rig { stream: runtime.create_stream().unwrap(), runtime, recorder }
     }

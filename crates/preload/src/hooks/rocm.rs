@@ -56,6 +56,7 @@ unsafe extern "C" fn hsa_signal_wait_scacquire(
 
     // SAFETY: the caller passes a live signal.
     if let (Some(driver), Some(signal)) = (process::driver(), unsafe { signal.as_ref() }) {
+        driver.machine().await_signal(std::ptr::from_ref(signal).addr() as u64);
         driver.machine().wake();
         let sleeps_by_itself = wait_state == STATE_BLOCKED && signal.event_mailbox != 0;
         if let Some(holds) = CONDITIONS.get(condition as usize)

@@ -278,6 +278,17 @@ impl Builder {
         self.op(Op::Hook(site), &args)
     }
 
+    /// Adds a uniform 64-bit amount to one of the workgroup's [`Tallies`](super::Tallies).
+    pub fn tally(&self, index: u16, amount: Expr<'_>) {
+        assert!(amount.ty() == Type::I64 && !amount.is_varying());
+        self.op(Op::Tally(index), &[amount.value]);
+    }
+
+    /// What that tally has come to.
+    pub fn total(&self, index: u16) -> Expr<'_> {
+        self.op(Op::Total(index), &[])
+    }
+
     /// Appends an instruction that was made earlier, to a block that is being
     /// [rewritten](crate::region::GuestBlock::rewrite).
     pub fn keep(&self, value: Value) {
@@ -345,6 +356,7 @@ impl Builder {
             Op::Atomic(access, _) => (if access.bytes == 8 { Type::I64 } else { Type::I32 }, true),
             Op::Store(_) | Op::Hook(_) | Op::Product(_) => (Type::I32, true),
             Op::Fence | Op::FaultIf(_) | Op::Count(_) => (Type::I32, false),
+            Op::Tally(_) | Op::Total(_) => (Type::I64, false),
             Op::Const(_) | Op::Table(_) | Op::Get(_) | Op::Param => unreachable!("{op:?}"),
         };
         Inst { op, ty, varying, args: args.into() }

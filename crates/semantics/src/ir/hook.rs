@@ -1,6 +1,9 @@
 //! Calls from translated code to an observer.
 
 use std::any::{Any, TypeId};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Lanes;
 
@@ -44,21 +47,25 @@ pub struct HookCall<'a> {
 /// Observers' state for one workgroup: at most one value of each type. It travels with a suspended
 /// workgroup, and is still there when the workgroup's memory is used for another.
 #[derive(Default)]
-pub struct Attachments(Vec<(TypeId, Box<dyn Any + Send + Sync>)>);
+pub struct Attachments {
+    values: Vec<(TypeId, Box<dyn Any + Send + Sync>)>,
+    /// What its code counts on. Without them, [`Op::Total`](super::Op::Total) gives anything.
+    pub tallies: Option<Arc<Tallies>>,
+}
 
 impl Attachments {
     /// The value of this type, which starts as its default.
     #[inline]
     pub fn get<T: Any + Send + Sync + Default>(&mut self) -> &mut T {
-        let known = self.0.iter().position(|(id, _)| *id == TypeId::of::<T>());
+        let known = self.values.iter().position(|(id, _)| *id == TypeId::of::<T>());
         let index = known.unwrap_or_else(|| self.add::<T>());
-        self.0[index].1.downcast_mut().expect("each value lies beside its type")
+        self.values[index].1.downcast_mut().expect("each value lies beside its type")
     }
 
     #[cold]
     fn add<T: Any + Send + Sync + Default>(&mut self) -> usize {
-        self.0.push((TypeId::of::<T>(), Box::new(T::default())));
-        self.0.len() - 1
+        self.values.push((TypeId::of::<T>(), Box::new(T::default())));
+        self.values.len() - 1
     }
 }
 
@@ -66,5 +73,47 @@ impl Attachments {
 impl Clone for Attachments {
     fn clone(&self) -> Self {
         Self::default()
+    }
+}
+
+/// Counters that translated code adds to without a call. Only one thread at a time may do so.
+pub struct Tallies(Box<[AtomicU64; Self::COUNT]>);
+
+/// All zero. They take up room only where they are touched.
+impl Default for Tallies {
+    fn default() -> Self {
+        // SAFETY: zeroes are valid integers.
+        Self(unsafe { Box::new_zeroed().assume_init() })
+    }
+}
+
+impl Tallies {
+    /// How many there are.
+    pub const COUNT: usize = 1 << u16::BITS;
+
+    /// Where they lie, for generated code.
+    #[inline]
+    pub fn address(&self) -> usize {
+        self.0.as_ptr().expose_provenance()
+    }
+
+    /// One counter's total.
+    #[inline]
+    pub fn get(&self, index: u16) -> u64 {
+        self.0[usize::from(index)].load(Relaxed)
+    }
+
+    /// Adds to a counter.
+    #[inline]
+    pub fn add(&self, index: u16, amount: u64) {
+        self.0[usize::from(index)].store(self.get(index).wrapping_add(amount), Relaxed);
+    }
+
+    /// A counter's total. It then starts again from zero.
+    #[inline]
+    pub fn take(&self, index: u16) -> u64 {
+        let total = self.get(index);
+        self.add(index, total.wrapping_neg());
+        total
     }
 }

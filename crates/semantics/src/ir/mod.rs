@@ -23,7 +23,7 @@ pub use alu::{Alu, Apply, FloatCond, IntCond, Rounding};
 pub(crate) use builder::Draft;
 pub use builder::{Address, Builder};
 pub use expr::{Expr, Operand};
-pub use hook::{Attachments, Hook, HookCall, HookSite, MAX_HOOK_SCALARS};
+pub use hook::{Attachments, Hook, HookCall, HookSite, MAX_HOOK_SCALARS, Tallies};
 pub use memory::{Access, Atomic, AtomicFn, Space};
 use smallvec::SmallVec;
 use wavesmith_matrix::Product;
@@ -181,6 +181,10 @@ pub enum Op {
     /// `(condition, uniform values..., dwords...)`: calls an observer if the uniform condition
     /// holds. [`Op::Part`] gives its outputs, which are unspecified if it does not.
     Hook(HookSite),
+    /// `(amount)`: adds 64 uniform bits to one of the workgroup's [`Tallies`].
+    Tally(u16),
+    /// What that tally has come to.
+    Total(u16),
     /// Charges so many guest instructions to the wave's budget.
     Count(u32),
     /// Whether the wave has used up its budget.
@@ -193,6 +197,7 @@ impl Op {
         match self {
             Op::Load(_) | Op::Store(_) | Op::Atomic(..) => true,
             Op::Fence | Op::FaultIf(_) | Op::Hook(_) | Op::Count(_) => true,
+            Op::Tally(_) | Op::Total(_) => true,
             Op::Call(helper) => matches!(helper.0.body, HelperBody::Volatile(_)),
             _ => false,
         }

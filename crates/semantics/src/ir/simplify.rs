@@ -36,7 +36,7 @@ impl Builder {
                 Some(self.constant(helper.result, function(&dwords)))
             }
             Op::Hook(site) if site.outputs == 0 => (arg(0).constant() == Some(0)).then(|| arg(0)),
-            Op::FaultIf(_) => (arg(0).constant() == Some(0)).then(|| arg(0)),
+            Op::FaultIf(_) | Op::Tally(_) => (arg(0).constant() == Some(0)).then(|| arg(0)),
             _ => None,
         }
     }

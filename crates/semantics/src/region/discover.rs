@@ -159,6 +159,14 @@ impl Lifter<'_, '_> {
         nodes
     }
 
+    fn ends_after(&self, lifted: &[Lifted]) -> bool {
+        self.entry.hooks & Entry::ENDS_AT_WAITS != 0
+            && lifted.last().is_some_and(|last| {
+                let name = last.instruction.mnemonic();
+                name.starts_with("s_wait") && name.ends_with("cnt")
+            })
+    }
+
     fn lift_node(&mut self, place: Place, leaders: &BTreeSet<Place>, limit: usize) -> Node {
         let (b, context) = (self.builder, &self.entry.context);
         let (mut code, mut lifted) = (Vec::new(), Vec::new());
@@ -187,6 +195,10 @@ impl Lifter<'_, '_> {
                 }
             };
             match flow {
+                Ok(Flow::Next) if self.ends_after(&lifted) => {
+                    let (pc, mode) = (b.u64(here.pc).value, b.u64(here.mode.0).value);
+                    break (End::Leave { stop: Stop::Jump, pc, mode }, vec![here]);
+                }
                 Ok(Flow::Next) if instructions < limit && !leaders.contains(&here) => {}
                 Ok(Flow::Next) => break (End::Goto, vec![here]),
                 Ok(Flow::Branch { condition, target }) => {

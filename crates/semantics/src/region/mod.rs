@@ -48,6 +48,12 @@ pub struct Entry {
     pub hooks: u32,
 }
 
+impl Entry {
+    /// The bit of [`hooks`](Self::hooks) that ends a region at each wait for memory, where another
+    /// wave can then have a turn.
+    pub const ENDS_AT_WAITS: u32 = 1 << 9;
+}
+
 /// Fills a buffer with the code at an address, as far as there is any, and says how far that is.
 pub type ReadCode<'a> = dyn FnMut(u64, &mut [u8]) -> usize + 'a;
 

@@ -256,6 +256,7 @@ impl Lowering<'_> {
                 self.effect(Xchg_rm64_r64, &[Operand::frame(frame::MASK), Operand::gpr(RAX)])
             }
             Op::FaultIf(_) => self.fault_if(value),
+            Op::Tally(index) => self.tally(index, inst.args[0]),
             _ if self.waits_for_use(value) => {}
             _ if inst.varying || self.is_vector_operation(value) => _ = self.strip(value, strip),
             _ => _ = self.gpr(value),

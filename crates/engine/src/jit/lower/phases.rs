@@ -53,7 +53,8 @@ impl<'a> Lowering<'a> {
             let conflicts = (loads | stores) & stored != 0 || stores & loaded != 0;
             let phase = available.fold(current + usize::from(conflicts), usize::max);
             // Pure scalar work can wait for the next phase without ending this one.
-            if phase > current && (inst.varying || inst.op.has_effect()) {
+            let can_wait = !inst.op.has_effect() || matches!(inst.op, Op::Tally(_));
+            if phase > current && (inst.varying || !can_wait) {
                 (current, loaded, stored) = (phase, 0, 0);
             }
             (loaded, stored) = (loaded | loads, stored | stores);

@@ -4,6 +4,7 @@ use iced_x86::Code::{self, *};
 use wavesmith_semantics::ir::{Alu, IntCond, Op, Type, Value};
 
 use super::Lowering;
+use crate::jit::frame;
 use crate::jit::mir::{BUDGET, Class, Cond, Operand, VReg};
 
 /// An operation on a register and a register or an immediate: for 32 bits, then for 64.
@@ -34,6 +35,10 @@ impl Lowering<'_> {
                 return self.gpr(value);
             }
             Op::ToBits => self.mask_as_bits(inst.args[0]),
+            Op::Total(index) => {
+                let counter = self.counter(index);
+                self.op(Class::Gpr, Mov_r64_rm64, &[counter])
+            }
             _ if self.sets_flags(value) => {
                 let (cond, zero) = (self.flags(value), self.immediate(0));
                 self.tied(cond.set(), zero, &[])
@@ -46,6 +51,17 @@ impl Lowering<'_> {
             op => unreachable!("{op:?} has been lowered in its turn"),
         };
         self.define(value, 0, [gpr; 2])[0]
+    }
+
+    fn counter(&mut self, index: u16) -> Operand {
+        let tallies = self.op(Class::Gpr, Mov_r64_rm64, &[Operand::frame(frame::TALLIES)]);
+        Operand::at(tallies, 8 * i32::from(index))
+    }
+
+    pub(super) fn tally(&mut self, index: u16, amount: Value) {
+        let (code, amount) = self.second_operand(&[[Add_rm64_r64, Add_rm64_imm32]; 2], amount);
+        let counter = self.counter(index);
+        self.effect(code, &[counter, amount]);
     }
 
     pub(super) fn immediate(&mut self, bits: u64) -> VReg {
