@@ -14,7 +14,9 @@ use wavesmith_object::DebugInfo;
 use crate::queue::Queue;
 use crate::report::DebugInfos;
 use crate::workers::{self, Activity, Executor, Job, Sleep};
-use crate::{Device, Host, Observer, QueueDescriptor, QueueId, Schedule, WaveReport, WorkgroupId};
+use crate::{
+    Device, Host, Observer, QueueDescriptor, QueueEvent, QueueId, Schedule, WaveReport, WorkgroupId,
+};
 
 const MAX_THREADS: usize = 1024;
 
@@ -131,6 +133,10 @@ impl Shared {
     #[inline]
     pub fn is_reproducible(&self) -> bool {
         self.threads == 0 || self.schedule.is_some()
+    }
+
+    pub fn tell(&self, queue: QueueId, event: QueueEvent) {
+        self.observers.iter().for_each(|observer| observer.queue_event(queue, event, &self.space));
     }
 }
 

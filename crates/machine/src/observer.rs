@@ -14,6 +14,8 @@ use crate::{Device, Namer, QueueId, WorkgroupId};
 pub struct DispatchInfo<'a> {
     /// Its queue.
     pub queue: QueueId,
+    /// The address of its packet.
+    pub packet: u64,
     /// The kernel's symbol, or its address if it has none.
     pub symbol: &'a str,
     /// What its packet asks for.
@@ -24,6 +26,8 @@ pub struct DispatchInfo<'a> {
     pub entry: u64,
     /// What each workgroup gets.
     pub shape: &'a Shape,
+    /// How many of the first SGPRs, and of the first VGPRs, a wave is given values in.
+    pub initialised: [usize; 2],
     /// The GPU.
     pub device: &'a Device,
     /// Guest memory.
@@ -36,12 +40,33 @@ pub struct DispatchInfo<'a> {
     pub namer: &'a dyn Fn() -> Namer,
 }
 
+/// What a queue does besides dispatching.
+#[derive(Clone, Copy, Debug)]
+pub enum QueueEvent {
+    /// It has waited for the word at this address, such as a signal's value.
+    Awaited(u64),
+    /// It is about to change such a word, its earlier packets having finished.
+    Signalling(u64),
+    /// It is about to write memory.
+    Write {
+        /// The first address.
+        to: u64,
+        /// How many bytes.
+        bytes: u64,
+        /// Where they come from, if this is a copy.
+        from: Option<u64>,
+    },
+}
+
 /// Sees a machine's dispatches. Calls come from worker threads, and must not wait for the GPU.
 ///
 /// As an [`Instrument`], it sees the code of the workgroups that have [hooks](Workgroup::add_hooks).
 pub trait Observer: Instrument {
     /// Returns what is to follow this dispatch, if anything.
     fn dispatch_started(self: Arc<Self>, info: &DispatchInfo) -> Option<Arc<dyn DispatchObserver>>;
+
+    /// Hears of the signals and copies of AQL and SDMA queues, in each queue's order.
+    fn queue_event(&self, _queue: QueueId, _event: QueueEvent, _space: &AddressSpace) {}
 }
 
 /// Sees the workgroups of a dispatch, each on the thread that runs it.

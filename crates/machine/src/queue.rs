@@ -14,7 +14,7 @@ use crate::machine::{Shared, lock};
 use crate::packet::{self, Packet};
 use crate::pm4::Pm4;
 use crate::sdma::SdmaQueue;
-use crate::{Device, Error, Fault, FaultKind, LaunchError};
+use crate::{Device, Error, Fault, FaultKind, LaunchError, QueueEvent};
 
 /// Names a queue of a machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -116,6 +116,12 @@ pub(crate) struct Context<'a> {
     pub view: &'a mut View,
     /// Set once anything has happened.
     pub has_moved: bool,
+}
+
+impl Context<'_> {
+    pub fn tell(&self, event: QueueEvent) {
+        self.shared.tell(self.queue.id, event);
+    }
 }
 
 /// What a queue is in the middle of.
@@ -241,7 +247,8 @@ impl Queue {
             Processor::Aql(aql) => aql.advance(limit, &mut state.launcher, &mut cx)?,
             Processor::Pm4(pm4) => pm4.advance(limit, &mut state.launcher, &mut cx)?,
             Processor::Sdma(sdma) if state.enabled => {
-                return sdma.advance(&self.descriptor, limit, cx.view, &*shared.host);
+                let tell = |event| shared.tell(self.id, event);
+                return sdma.advance(&self.descriptor, limit, cx.view, &*shared.host, &tell);
             }
             Processor::Sdma(_) | Processor::Stopped => {}
         }

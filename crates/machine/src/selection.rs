@@ -21,7 +21,8 @@ impl Selection {
     pub fn has_kernel(&self, symbol: &str) -> bool {
         let has = |pattern: &String| {
             is_spelt(symbol, pattern)
-                || pattern.contains('*') && spellings(symbol).iter().any(|name| fits(pattern, name))
+                || pattern.contains('*')
+                    && spellings(symbol).iter().any(|name| fits_pattern(pattern, name))
         };
         self.kernels.is_empty() || self.kernels.iter().any(has)
     }
@@ -52,8 +53,11 @@ fn spellings(symbol: &str) -> [String; 3] {
     [symbol, full, bare].map(str::to_owned)
 }
 
-/// Whether `text` is `pattern` with some text for each `*`, of which there is at least one.
-fn fits(pattern: &str, text: &str) -> bool {
+/// Whether `text` is `pattern` with some text for each `*`.
+pub fn fits_pattern(pattern: &str, text: &str) -> bool {
+    if !pattern.contains('*') {
+        return pattern == text;
+    }
     let mut pieces = pattern.split('*');
     let (first, last) = (pieces.next().unwrap_or(""), pieces.next_back().unwrap_or(""));
     let middle = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));

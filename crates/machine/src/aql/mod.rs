@@ -7,12 +7,11 @@ pub mod packet;
 pub mod signal;
 
 use packet::{Command, Packet};
-use wavesmith_memory::View;
 
 use crate::dispatch::{Launcher, Origin, Source};
 use crate::pm4::Pm4;
 use crate::queue::Context;
-use crate::{QueueError, now};
+use crate::{QueueError, QueueEvent, now};
 
 /// How far `amd_queue_t` starts before its read index.
 const READ_INDEX_OFFSET: u64 = 128;
@@ -89,6 +88,7 @@ impl AqlQueue {
             cx.view.store_u32(slot, packet::INVALID.into())?;
             cx.view.store_u64(ring.read_pointer, self.read_index)?;
             if packet.completion != 0 {
+                cx.tell(QueueEvent::Signalling(packet.completion.wrapping_add(signal::VALUE)));
                 signal::complete(cx.view, &*cx.shared.host, packet.completion, started)?;
             }
             cx.has_moved = true;
@@ -112,7 +112,7 @@ impl AqlQueue {
                     schedule.puts_off(cx.queue, origin.packet_index, since, &cx.shared.space)
                         && launcher.has_symbol(&cx.shared.space, kernel)
                 });
-                if !is_put_off && is_clear(cx.view, launch.dependency)? {
+                if !is_put_off && is_clear(cx, launch.dependency)? {
                     (launch.dependency, current.started, current.is_under_way) = (0, now(), true);
                     launcher.start(launch, Source::Memory, origin, cx)?;
                     cx.has_moved = true;
@@ -121,7 +121,7 @@ impl AqlQueue {
             }
             Command::BarrierAnd(signals) => {
                 for signal in &mut *signals {
-                    if is_clear(cx.view, *signal)? {
+                    if is_clear(cx, *signal)? {
                         *signal = 0;
                     }
                 }
@@ -130,12 +130,12 @@ impl AqlQueue {
             Command::BarrierOr(signals) => {
                 let mut done = *signals == [0; 5];
                 for &signal in signals.iter().filter(|&&signal| signal != 0) {
-                    done |= is_clear(cx.view, signal)?;
+                    done |= is_clear(cx, signal)?;
                 }
                 done
             }
             &mut Command::BarrierValue { signal, value, mask, condition } => {
-                signal == 0 || compare(signal::value(cx.view, signal)? & mask, condition, value)?
+                is_met(cx, signal, |seen| compare(seen & mask, condition, value))?
             }
             &mut Command::Pm4 { address, dwords } => {
                 if !std::mem::replace(&mut current.is_under_way, true) {
@@ -148,8 +148,21 @@ impl AqlQueue {
     }
 }
 
-fn is_clear(view: &mut View, signal: u64) -> Result<bool, QueueError> {
-    Ok(signal == 0 || signal::value(view, signal)? == 0)
+fn is_clear(cx: &mut Context, signal: u64) -> Result<bool, QueueError> {
+    is_met(cx, signal, |value| Ok(value == 0))
+}
+
+/// Whether a wait for a signal, or for none, is over.
+fn is_met(
+    cx: &mut Context,
+    signal: u64,
+    accepts: impl FnOnce(i64) -> Result<bool, QueueError>,
+) -> Result<bool, QueueError> {
+    let is_met = signal != 0 && accepts(signal::value(cx.view, signal)?)?;
+    if is_met {
+        cx.tell(QueueEvent::Awaited(signal.wrapping_add(signal::VALUE)));
+    }
+    Ok(is_met || signal == 0)
 }
 
 fn compare(seen: i64, condition: u32, value: i64) -> Result<bool, QueueError> {

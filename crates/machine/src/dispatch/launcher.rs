@@ -71,6 +71,8 @@ impl Launcher {
         let (queue, symbol) = (origin.queue, &self.name(space, launch.kernel));
         let info = DispatchInfo {
             queue,
+            packet: origin.packet_address,
+            initialised: dispatch.startup.initialised,
             symbol,
             launch,
             descriptor,

@@ -43,6 +43,8 @@ struct Layout {
 }
 
 pub(crate) struct Startup {
+    /// How many of the first SGPRs and VGPRs it sets.
+    pub initialised: [usize; 2],
     pc: u64,
     mode: Mode,
     id_vgprs: usize,
@@ -204,6 +206,7 @@ impl Startup {
             preloaded_dwords(descriptor, target) > 0 && target.generation() == Generation::Gfx9;
         let entry = launch.kernel.wrapping_add_signed(descriptor.entry_offset());
         Self {
+            initialised: [used, plan.id_vgprs()],
             pc: entry.wrapping_add(if has_prologue { PRELOAD_PROLOGUE_BYTES } else { 0 }),
             mode: initial_mode(descriptor, target),
             id_vgprs: plan.id_vgprs(),

@@ -27,7 +27,7 @@ pub(crate) fn kernel_symbol(image: &LoadedImage, address: u64) -> Option<&str> {
 }
 
 /// An instruction of a running kernel.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct CodeLocation {
     /// Its address.
     pub pc: u64,

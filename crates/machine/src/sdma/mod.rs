@@ -9,7 +9,7 @@ use wavesmith_isa::{Generation, Target};
 use wavesmith_memory::View;
 
 use self::packet::{MAX_DWORDS, Packet, WRITE_DATA};
-use crate::{Host, QueueDescriptor, QueueError, now};
+use crate::{Host, QueueDescriptor, QueueError, QueueEvent, now};
 
 pub(crate) struct SdmaQueue {
     generation: Generation,
@@ -29,6 +29,7 @@ impl SdmaQueue {
         write_index: u64,
         view: &mut View,
         host: &dyn Host,
+        tell: &dyn Fn(QueueEvent),
     ) -> Result<bool, QueueError> {
         let start = self.read_index;
         while self.read_index < write_index {
@@ -51,7 +52,7 @@ impl SdmaQueue {
                     4 * dwords
                 )));
             }
-            if !execute(packet, &words, view, host)? {
+            if !execute(packet, &words, view, host, tell)? {
                 break;
             }
             self.read_index += 4 * dwords;
@@ -67,24 +68,34 @@ fn execute(
     words: &[u32],
     view: &mut View,
     host: &dyn Host,
+    tell: &dyn Fn(QueueEvent),
 ) -> Result<bool, QueueError> {
+    let mut copy = |from, to, bytes| {
+        tell(QueueEvent::Write { to, bytes, from: Some(from) });
+        transfer::copy(view, from, to, bytes)
+    };
     match packet {
         Packet::Nothing => {}
-        Packet::Copy { from, to, bytes } => transfer::copy(view, from, to, bytes)?,
+        Packet::Copy { from, to, bytes } => copy(from, to, bytes)?,
         Packet::CopyBox { from, to, row_bytes, rows, slices } => {
             for (slice, row) in (0..slices).flat_map(|slice| (0..rows).map(move |row| (slice, row)))
             {
                 let [from, to] = [from, to]
                     .map(|w| w.address.wrapping_add(slice * w.slice_pitch + row * w.row_pitch));
-                transfer::copy(view, from, to, row_bytes)?;
+                copy(from, to, row_bytes)?;
             }
         }
-        Packet::Fill { to, pattern, bytes } => transfer::fill(view, to, pattern, bytes)?,
+        Packet::Fill { to, pattern, bytes } => {
+            tell(QueueEvent::Write { to, bytes, from: None });
+            transfer::fill(view, to, pattern, bytes)?;
+        }
         Packet::Write { to, dwords } => {
+            tell(QueueEvent::Write { to, bytes: 4 * dwords as u64, from: None });
             let data = words[WRITE_DATA..][..dwords].iter().flat_map(|word| word.to_le_bytes());
             view.write(to, &data.collect::<Vec<_>>())?;
         }
         Packet::Fence { to, value } => {
+            tell(QueueEvent::Signalling(to));
             view.store_u32(to, value)?;
             host.signalled(to);
         }
@@ -92,11 +103,13 @@ fn execute(
             let order = (view.load_u32(address)? & mask).cmp(&reference);
             // What was mapped before that word was written must be seen.
             view.refresh();
-            return Ok(
-                crate::poll::is_satisfied(comparison, order).expect("parsing has checked it")
-            );
+            if !crate::poll::is_satisfied(comparison, order).expect("parsing has checked it") {
+                return Ok(false);
+            }
+            tell(QueueEvent::Awaited(address));
         }
         Packet::Add { to, amount } => {
+            tell(QueueEvent::Signalling(to));
             view.fetch_add_u64(to, amount)?;
             host.signalled(to);
         }

@@ -53,7 +53,13 @@ impl Rig {
             self.space.store_u32(RING.ring + self.write_index % RING.ring_bytes, word).unwrap();
             self.write_index += 4;
         }
-        self.queue.advance(&RING, self.write_index, &mut self.space.view(), &self.interrupts)
+        self.queue.advance(
+            &RING,
+            self.write_index,
+            &mut self.space.view(),
+            &self.interrupts,
+            &|_| (),
+        )
     }
 
     fn bytes<const N: usize>(&self, address: u32) -> [u8; N] {

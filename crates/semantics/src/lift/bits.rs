@@ -93,7 +93,7 @@ impl<'a> Expr<'a> {
     }
 
     /// A condition as the dword 0 or 1.
-    pub(super) fn as_flag(self) -> Expr<'a> {
+    pub fn as_flag(self) -> Expr<'a> {
         self.select(self.builder.u32(1), 0)
     }
 
