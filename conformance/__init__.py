@@ -1,0 +1,1 @@
+"""Runs real ROCm test suites and software stacks on the emulator. See docs/conformance.md."""
