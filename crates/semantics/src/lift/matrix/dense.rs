@@ -10,6 +10,10 @@ use super::slots::Slots;
 use super::{Coordinates, Matrix, Place, Side};
 use crate::ir::Expr;
 
+/// The most products that are summed before they are added to C. An instruction with twice as many
+/// then equals the two that `wavesmith rewrite` makes of it.
+const MAX_DEPTH: u32 = 64;
+
 /// All that decides a [`Product`].
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Description {
@@ -60,7 +64,7 @@ impl Description {
                 rows[(block * m + row) as usize] = self.dword(place);
             }
         }
-        let depth = matrix.scale_block.unwrap_or(k);
+        let depth = matrix.scale_block.unwrap_or(k.min(MAX_DEPTH));
         let passes =
             (0..).step_by(n as usize).zip(rows.chunks(n as usize)).flat_map(|(at, rows)| {
                 let (block, lines) = (at / m, [at % m, 0]);
