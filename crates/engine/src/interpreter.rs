@@ -46,7 +46,7 @@ pub struct Interpreter {
     cells: Vec<u64>,
     /// A jump's arguments, on their way to parameters that may be among them.
     passed: Vec<u64>,
-    operands: Box<Operands>,
+    pub operands: Box<Operands>,
 }
 
 /// Applies an operation to each lane.
@@ -259,6 +259,7 @@ fn execute(
             return Err(Fault::raised(f, index, memory.wave));
         }
         Op::FaultIf(_) => {}
+        Op::Note(operation) => operands.noted[operation.index()] = 1,
         Op::Count(instructions) => budget.left -= i64::from(instructions),
         Op::OverBudget => result[0] = (budget.left < 0).into(),
         Op::Const(_) | Op::Table(_) | Op::Get(_) | Op::Param => unreachable!("in a block's body"),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use wavesmith_isa::Operation;
 use wavesmith_memory::View;
 use wavesmith_semantics::ir::Stop;
 use wavesmith_semantics::region::{Entry, Precision};
@@ -54,6 +55,8 @@ pub enum Outcome {
 pub struct Counters {
     /// Guest instructions, counted once for each wave.
     pub wave_instructions: u64,
+    /// How often generated code has called Rust, other than for a matrix product.
+    pub helper_calls: u64,
     /// Time spent on translating, or on waiting for another worker's translation.
     pub compile_time: Duration,
 }
@@ -93,7 +96,22 @@ impl Worker {
     /// The work since the last call.
     pub fn take_counters(&mut self) -> Counters {
         self.scheduler.counters.compile_time += std::mem::take(&mut self.runtime.compile_time);
+        self.scheduler.counters.helper_calls = std::mem::take(&mut self.runtime.helper_calls);
         std::mem::take(&mut self.scheduler.counters)
+    }
+
+    /// The approximate operations that have run since the last call. One may come twice.
+    pub fn take_approximations(&mut self) -> Vec<Operation> {
+        let mut operations = Vec::new();
+        for operands in
+            [&mut self.runtime.frame().operands, &mut self.scheduler.interpreter.operands]
+        {
+            if operands.noted.contains(&1) {
+                operations.extend(Operation::all().filter(|it| operands.noted[it.index()] != 0));
+                operands.noted.fill(0);
+            }
+        }
+        operations
     }
 
     /// Lets go of guest memory, before the thread goes idle.

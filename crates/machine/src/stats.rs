@@ -20,6 +20,10 @@ pub struct DispatchStats {
     pub waves: u64,
     /// Instructions executed, each counted once for its whole wave.
     pub wave_instructions: u64,
+    /// How often generated code called Rust, other than for a matrix product. That is slow.
+    pub helper_calls: u64,
+    /// The instructions that ran whose last bits can differ from a GPU's.
+    pub approximate: Vec<String>,
     /// Time spent translating, by the thread that spent most.
     pub compile_seconds: f64,
     /// Time from the packet's start to its completion, less the translating.

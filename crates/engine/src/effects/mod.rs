@@ -7,6 +7,7 @@ mod global;
 
 use std::sync::atomic::{Ordering, fence};
 
+use wavesmith_isa::Operation;
 use wavesmith_memory::View;
 use wavesmith_semantics::ir::{
     Access, Atomic, Attachments, Function, Helper, HelperBody, HookCall, HookSite, Inst, Lanes,
@@ -31,6 +32,8 @@ pub struct Operands {
     pub mask: u64,
     /// An access's `base`.
     pub base: u64,
+    /// By operation, 1 once [`Op::Note`] has named it.
+    pub noted: [u8; Operation::COUNT],
     /// A hook's uniform arguments.
     pub scalars: [u64; MAX_HOOK_SCALARS],
 }
@@ -42,6 +45,7 @@ impl Default for Operands {
             results: [[0; MAX_LANES]; _],
             mask: 0,
             base: 0,
+            noted: [0; _],
             scalars: [0; _],
         }
     }

@@ -95,6 +95,7 @@ const fn at(offset: usize) -> i32 {
 pub const START: i32 = at(0);
 pub const MASK: i32 = at(offset_of!(Frame, operands.mask));
 pub const BASE: i32 = at(offset_of!(Frame, operands.base));
+pub const NOTED: i32 = at(offset_of!(Frame, operands.noted));
 pub const OFFSETS: i32 = at(offset_of!(Frame, offsets));
 pub const STAGED: i32 = at(offset_of!(Frame, staged));
 pub const PENALTIES: i32 = at(offset_of!(Frame, penalties));

@@ -26,6 +26,8 @@ pub struct Runtime {
     since_surprise: u64,
     /// The time spent on compiling regions again.
     pub compile_time: Duration,
+    /// How often generated code has called Rust, other than for a matrix product.
+    pub helper_calls: u64,
 }
 
 /// A runtime that is ready for the waves of one workgroup.
@@ -50,12 +52,18 @@ impl Runtime {
         let arena =
             MmapOptions::new().len(frame::BELOW + frame::SINK_BYTES).no_reserve_swap().map_anon();
         let arena = arena.expect("there is address space for a worker");
-        let mut runtime = Runtime { arena, isa, since_surprise: 0, compile_time: Duration::ZERO };
+        let mut runtime = Runtime {
+            arena,
+            isa,
+            since_surprise: 0,
+            compile_time: Duration::ZERO,
+            helper_calls: 0,
+        };
         runtime.frame().outcall = entry::outcall(isa);
         runtime
     }
 
-    fn frame(&mut self) -> &mut Frame {
+    pub fn frame(&mut self) -> &mut Frame {
         // SAFETY: the arena is larger than a frame and aligned to a page, and any bytes make one.
         unsafe { &mut *self.arena.as_mut_ptr().cast() }
     }
@@ -177,6 +185,7 @@ pub(super) unsafe extern "sysv64" fn serve(frame: *mut Frame, request: u32) -> b
             std::slice::from_raw_parts_mut(frame.byte_add(frame::BELOW).cast(), frame::SINK_BYTES);
         (&mut *(*frame).call.cast::<Call<'_, '_, '_>>(), sink, &mut *frame)
     };
+    call.session.runtime.helper_calls += 1;
     call.session.fault = call.serve(frame, sink, Request::decode(request)).err();
     call.session.fault.is_none()
 }

@@ -21,15 +21,20 @@ const PADDING: &str = "s_nop 0 \n s_nop 0";
 struct Writer {
     rng: Rng,
     is_wide: bool,
+    multiplies: bool,
     vectors: usize,
     scalars: usize,
 }
 
 impl Writer {
     /// Fills in a pattern: `V` and `S` are registers, `D` a double, `M` a mask, `E` is EXEC, and
-    /// `W` the width of a mask.
+    /// `W` the width of a mask. `F` is a factor, and `A` any accumulator; `C` is the same throughout.
     fn fill(&mut self, pattern: &str) -> String {
         let exec = if self.is_wide { "exec" } else { "exec_lo" };
+        let accumulator = |index: usize| {
+            format!("v[{}:{}]", 8 * index, 8 * index + if self.is_wide { 3 } else { 7 })
+        };
+        let chained = accumulator(self.rng.usize(..2));
         let piece = |letter: char| {
             let (vector, scalar) = (self.rng.usize(..self.vectors), self.rng.usize(..self.scalars));
             match letter {
@@ -41,6 +46,9 @@ impl Writer {
                 'M' => format!("s{scalar}"),
                 'E' => exec.to_owned(),
                 'W' => if self.is_wide { "b64" } else { "b32" }.to_owned(),
+                'F' => format!("v[{}:{}]", vector | 1, (vector | 1) + 3),
+                'A' => accumulator(vector % 4),
+                'C' => chained.clone(),
                 'P' => format!("v{PLACE}"),
                 'O' => (256 * self.rng.usize(..4)).to_string(),
                 other => other.to_string(),
@@ -77,7 +85,24 @@ impl Writer {
             "s_mov_W M, E \n s_bcnt1_i32_W S, M",
             "s_barrier \n s_nop 0",
         ];
-        let pattern = self.rng.choice(PATTERNS).unwrap();
+        // Accumulators are updated in place only where little else touches them.
+        const AMONG_PRODUCTS: [&str; 10] = [
+            "v_wmma_i32_16x16x16_iu8 C, F, F, C",
+            "v_wmma_i32_16x16x16_iu8 C, v[32:35], F, C",
+            "v_wmma_i32_16x16x16_iu8 C, v[32:35], v[36:39], C",
+            "v_wmma_i32_16x16x16_iu8 C, v[36:39], v[36:39], C",
+            "v_wmma_i32_16x16x16_iu8 A, v[32:35], v[36:39], A",
+            "v_wmma_i32_16x16x16_iu8 A, F, v[32:35], 1",
+            "v_add3_u32 V, V, V, 7",
+            "v_swap_b32 V, V \n s_cmp_lt_u32 S, S",
+            "s_barrier \n s_cmp_lt_u32 S, S",
+            "s_barrier \n s_nop 0",
+        ];
+        let is_among_products = self.multiplies && self.rng.usize(..20) != 0;
+        let pattern = *self
+            .rng
+            .choice(if is_among_products { &AMONG_PRODUCTS[..] } else { &PATTERNS })
+            .unwrap();
         self.fill(pattern)
     }
 
@@ -117,19 +142,32 @@ impl Writer {
 
 #[test]
 fn regions_do_what_single_steps_do() {
+    compare_with_single_steps("gfx1030", false);
+}
+
+#[test]
+fn chains_of_matrix_products_do_what_single_steps_do() {
+    compare_with_single_steps("gfx1100", true);
+}
+
+fn compare_with_single_steps(target: &str, multiplies: bool) {
     let mut stepper = Rig::new(EngineKind::Interpreter);
     let mut rigs: Vec<_> = engines().chain([EngineKind::Auto]).map(Rig::new).collect();
     for seed in 0..effort(100) as u64 {
         let mut rng = Rng::with_seed(seed);
         let is_wide = rng.bool();
         let context = context(
-            "gfx1030".parse().unwrap(),
+            target.parse().unwrap(),
             if is_wide { WaveSize::Wave64 } else { WaveSize::Wave32 },
         );
         let (vectors, scalars) =
             (rng.choice([3, 8, 40]).unwrap(), rng.choice([4, 10, 40]).unwrap());
-        let length = if seed % 50 == 49 { 900 } else { rng.usize(5..150) };
-        let source = Writer { rng: rng.fork(), is_wide, vectors, scalars }.program(length);
+        let (vectors, length) = match multiplies {
+            true => (36, rng.usize(2..20)),
+            false => (vectors, if seed % 50 == 49 { 900 } else { rng.usize(5..150) }),
+        };
+        let source =
+            Writer { rng: rng.fork(), is_wide, multiplies, vectors, scalars }.program(length);
         let code = assemble(&context, &source);
         let start = |precision| {
             let (mut state, mut rng) = (State::new(context, precision), rng.clone());

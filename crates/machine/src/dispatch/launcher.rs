@@ -103,6 +103,8 @@ impl Launcher {
                 kernel: self.name(&cx.shared.space, kernel),
                 waves: totals.waves,
                 wave_instructions: totals.wave_instructions,
+                helper_calls: totals.helper_calls,
+                approximate: dispatch.approximations(),
                 compile_seconds: totals.compile_nanos as f64 / 1e9,
                 run_seconds: run_nanos as f64 / 1e9,
             });

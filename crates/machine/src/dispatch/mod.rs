@@ -16,7 +16,7 @@ pub use resources::LaunchError;
 use serde::{Deserialize, Serialize};
 use startup::Startup;
 use wavesmith_engine::{Shape, Workgroup};
-use wavesmith_isa::{Feature, Target};
+use wavesmith_isa::{Feature, Operation, Target, Template};
 use wavesmith_object::KernelDescriptor;
 
 use crate::machine::lock;
@@ -66,6 +66,7 @@ pub(crate) struct Totals {
     pub workgroups: u64,
     pub waves: u64,
     pub wave_instructions: u64,
+    pub helper_calls: u64,
     pub busy_nanos: u64,
     pub compile_nanos: u64,
 }
@@ -78,6 +79,7 @@ struct Progress {
     suspended: AtomicU64,
     finished: AtomicU64,
     totals: Mutex<Totals>,
+    approximations: Mutex<Vec<Operation>>,
     /// Suspended workgroups on their way to another thread, and whether there are any.
     handed_over: Mutex<Vec<Resident>>,
     is_handing_over: AtomicBool,
@@ -205,10 +207,33 @@ impl Dispatch {
         totals.workgroups += share.workgroups;
         totals.waves += share.waves;
         totals.wave_instructions += share.wave_instructions;
+        totals.helper_calls += share.helper_calls;
         totals.busy_nanos += share.busy_nanos;
         totals.compile_nanos = totals.compile_nanos.max(share.compile_nanos);
         let finished = self.progress.finished.fetch_add(share.workgroups, AcqRel);
         share.workgroups > 0 && finished + share.workgroups == self.grid.workgroups()
+    }
+
+    pub fn note_approximations(&self, operations: Vec<Operation>) {
+        for operation in operations {
+            let mut known = lock(&self.progress.approximations);
+            if !known.contains(&operation) {
+                known.push(operation);
+            }
+        }
+    }
+
+    /// The mnemonics of the approximate instructions that have run, in alphabetical order.
+    pub fn approximations(&self) -> Vec<String> {
+        let mnemonic = |operation: &Operation| {
+            let row =
+                Template::all(self.shape.context.target).find(|row| row.operation() == *operation);
+            row.map_or(operation.name(), Template::mnemonic).to_owned()
+        };
+        let mut mnemonics: Vec<_> =
+            lock(&self.progress.approximations).iter().map(mnemonic).collect();
+        mnemonics.sort_unstable();
+        mnemonics
     }
 
     pub fn totals(&self) -> Totals {

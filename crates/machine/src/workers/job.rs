@@ -127,7 +127,11 @@ impl Job {
         let compile_nanos = counters.compile_time.as_nanos() as u64;
         let busy_nanos = (now() - started).saturating_sub(compile_nanos);
         self.totals.wave_instructions += counters.wave_instructions;
+        self.totals.helper_calls += counters.helper_calls;
         self.totals.compile_nanos += compile_nanos;
+        if shared.statistics {
+            self.dispatch.note_approximations(tools.worker.take_approximations());
+        }
         self.totals.busy_nanos += busy_nanos;
         let finished = self.totals.workgroups - finished;
         self.claim_size = if self.suspended.is_empty() {

@@ -26,6 +26,7 @@ pub use expr::{Expr, Operand};
 pub use hook::{Attachments, Hook, HookCall, HookSite, MAX_HOOK_SCALARS, Tallies};
 pub use memory::{Access, Atomic, AtomicFn, Space};
 use smallvec::SmallVec;
+use wavesmith_isa::Operation;
 use wavesmith_matrix::Product;
 
 use crate::{Cause, Reg};
@@ -187,6 +188,8 @@ pub enum Op {
     Total(u16),
     /// Charges so many guest instructions to the wave's budget.
     Count(u32),
+    /// Records that an approximate operation has run. A block has one for each such operation.
+    Note(Operation),
     /// Whether the wave has used up its budget.
     OverBudget,
 }
@@ -196,7 +199,7 @@ impl Op {
     pub fn has_effect(self) -> bool {
         match self {
             Op::Load(_) | Op::Store(_) | Op::Atomic(..) => true,
-            Op::Fence | Op::FaultIf(_) | Op::Hook(_) | Op::Count(_) => true,
+            Op::Fence | Op::FaultIf(_) | Op::Hook(_) | Op::Count(_) | Op::Note(_) => true,
             Op::Tally(_) | Op::Total(_) => true,
             Op::Call(helper) => matches!(helper.0.body, HelperBody::Volatile(_)),
             _ => false,

@@ -14,6 +14,7 @@ macro_rules! table {
     };
 }
 
+mod approximate;
 mod bits;
 mod float;
 mod lifter;
@@ -31,8 +32,9 @@ use std::sync::OnceLock;
 
 use wavesmith_isa::{Instruction, Operation};
 
+pub use self::approximate::is_approximate;
 use self::lifter::Lifter;
-use crate::ir::{Builder, Expr, Stop};
+use crate::ir::{Builder, Expr, Op, Stop};
 use crate::{Cause, Context, Mode, Stepping};
 
 /// Where a wave goes after an instruction.
@@ -88,6 +90,13 @@ pub fn lift<'a>(
             stepping::check(&lifter);
         }
         rule(&lifter);
+        let operation = part.operation();
+        if is_approximate(operation)
+            && !lifter.has_failed()
+            && !(context.exact_matrices && matrix::is_of_floats(operation.name()))
+        {
+            builder.op(Op::Note(operation), &[]);
+        }
         lifter.finish()
     };
     match instruction.halves() {

@@ -257,6 +257,10 @@ impl Lowering<'_> {
             }
             Op::FaultIf(_) => self.fault_if(value),
             Op::Tally(index) => self.tally(index, inst.args[0]),
+            Op::Note(operation) => {
+                let flag = Operand::frame(frame::NOTED + operation.index() as i32);
+                self.effect(Mov_rm8_imm8, &[flag, 1.into()])
+            }
             _ if self.waits_for_use(value) => {}
             _ if inst.varying || self.is_vector_operation(value) => _ = self.strip(value, strip),
             _ => _ = self.gpr(value),

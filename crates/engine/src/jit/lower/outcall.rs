@@ -7,7 +7,7 @@ use super::guard::Guarded;
 use super::{Lowering, Site};
 use crate::effects::dword_args;
 use crate::jit::frame;
-use crate::jit::mir::{Class, Inst, Kind, Operand, Request, VReg};
+use crate::jit::mir::{Class, Cond, Inst, Kind, Operand, Request, VReg};
 use crate::jit::plan::Plan;
 
 impl Lowering<'_> {
@@ -59,7 +59,13 @@ impl Lowering<'_> {
             }
         }
         let request = self.request(value, 0, None);
-        self.local.insts.push(Inst::new(Kind::Outcall(request, None), &[]));
+        let may_be_idle =
+            inst.varying && !self.f.is_ones(inst.args[0]) && self.plan(value).is_some();
+        if may_be_idle {
+            self.effect(Test_rm64_r64, &[mask.into(); 2]);
+        }
+        let cond = may_be_idle.then_some(Cond::NotEqual);
+        self.local.insts.push(Inst::new(Kind::Outcall(request, cond), &[]));
         for strip in 0..if inst.varying { self.strips } else { 1 } {
             for (dword, part) in self.parts.get(&value).cloned().unwrap_or_default() {
                 let result = self.result(value, dword, strip);

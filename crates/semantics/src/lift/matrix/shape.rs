@@ -128,6 +128,10 @@ impl Name {
         }))
     }
 
+    pub fn is_of_floats(self) -> bool {
+        !matches!(self.0.result, Element::Integer(_))
+    }
+
     pub fn on(self, target: Target, wave_size: WaveSize) -> Matrix {
         let inputs = self.0.inputs.map(|element| match element {
             Element::Small(small) => Element::Small(small.on(target)),

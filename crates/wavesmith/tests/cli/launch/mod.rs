@@ -4,6 +4,7 @@ mod arguments;
 mod bad_input;
 mod benchmarks;
 mod progress;
+mod rounding;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
