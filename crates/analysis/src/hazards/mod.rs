@@ -87,6 +87,7 @@ impl Parts {
 pub struct Rules {
     platform: Platform,
     family: Family,
+    caution: Caution,
     rules: &'static [&'static Rule],
     enabled: RuleSet,
     /// Those that hold whatever the registers are.
@@ -108,7 +109,7 @@ impl Rules {
         let unlinked = select(rules, |rule| rule.links.is_empty());
         let longer =
             std::array::from_fn(|gap| select(rules, |it| it.longest_gap() > Some(gap as u8)));
-        Self { platform, family, rules, enabled, unlinked, longer }
+        Self { platform, family, caution, rules, enabled, unlinked, longer }
     }
 
     /// How many instructions between the two would spare all filler. It is for schedulers, and
@@ -257,9 +258,10 @@ impl State<'_> {
 
     fn advance(&mut self, step: &Step) {
         let (rules, steps) = (self.rules.rules, self.routine.steps);
+        let caution = self.rules.caution;
         self.windows.retain_mut(|window| {
             let rule = rules[usize::from(window.rule)];
-            window.elapsed += rule.progress(step);
+            window.elapsed += rule.progress(step, caution);
             let is_over = match rule.between {
                 Between::Anything => false,
                 Between::One(class) => {

@@ -2,6 +2,7 @@
 
 use wavesmith_isa::{RegisterFile, Role, Special};
 
+use super::Caution;
 use crate::platform::Family;
 use crate::waits::Wait;
 use crate::{Class, Step, Use};
@@ -148,9 +149,15 @@ impl Rule {
 
     /// How much of the gap `step` fills.
     #[inline]
-    pub fn progress(&self, step: &Step) -> u8 {
+    pub fn progress(&self, step: &Step, caution: Caution) -> u8 {
+        let holds_up_second = step.is(Class::MFMA) && self.second.0 == Class::MFMA;
         match (self.gap, self.measure) {
             (Gap::Endless, _) => 0,
+            // The next MFMA waits until this one has made its passes. Tensile counts on that, and
+            // LLVM does not.
+            (_, Measure::WaitStates) if holds_up_second && caution == Caution::Required => {
+                super::matrix::passes(step)
+            }
             (_, Measure::WaitStates) => step.wait_states(),
             (_, Measure::Instructions(class)) => step.is(class).into(),
             (_, Measure::ScalarResults) => {

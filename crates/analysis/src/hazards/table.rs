@@ -100,9 +100,11 @@ pub(super) static RULES: &[Rule] = rules! {
         on: Family::CDNA1, second: any(any_of!(MFMA | ACC_WRITE)),
         links: &[(exec_result, exec_source)], gap: Fixed(4),
     }
-    "valu-vgpr-mfma", "the matrix unit reads a VGPR that a VALU has just written" {
-        on: Family::CDNA1, second: any(any_of!(MFMA | ACC_WRITE)),
-        links: &[(vgpr_result, source)], gap: Fixed(2),
+    "valu-vgpr-mfma", "an MFMA reads a VGPR that a VALU has just written" {
+        on: Family::CDNA1, second: any(Class::MFMA), links: &[(vgpr_result, source)], gap: Fixed(2),
+    }
+    "valu-vgpr-accvgpr", "v_accvgpr_write reads a VGPR that a VALU has just written" {
+        on: Family::CDNA1, second: any(Class::ACC_WRITE), links: &[(vgpr_result, source)], gap: Fixed(2),
     }
     "mfma-factor", "an MFMA multiplies the result of an unfinished one" {
         on: Family::CDNA1, first: any(Class::MFMA), second: any(Class::MFMA),
