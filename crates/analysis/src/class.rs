@@ -140,7 +140,7 @@ classes! {
     END,
     /// It has an effect, or an input, that its registers do not show.
     PINNED,
-    /// M0 selects among its registers.
+    /// M0 selects among its registers, or it changes which registers later instructions touch.
     INDEXED,
     /// Text that is not understood, and so may do anything.
     OPAQUE,
@@ -206,10 +206,10 @@ const NAMED: &[(&str, Class)] = &[
     ("s_*barrier*", any_of!(BARRIER | PINNED)),
     ("s_barrier s_barrier_signal*", Class::SIGNAL),
     ("s_sendmsg*", any_of!(MESSAGE | PINNED)),
-    ("s_getpc_b64 s_*_pc_rel s_mem*time s_set_gpr_idx_* s_setvskip s_alloc_vgpr", Class::PINNED),
+    ("s_getpc_b64 s_*_pc_rel s_mem*time s_set_gpr_idx_* s_alloc_vgpr", Class::PINNED),
     ("s_sleep_var v_pipeflush v_clrexcp v_illegal ds_nop tensor_save tensor_stop", Class::PINNED),
     ("*_load_block *_store_block *_monitor_* ds_atomic_*barrier*", Class::PINNED),
-    ("*_movrel* v_swaprel_b32", any_of!(INDEXED | PINNED)),
+    ("*_movrel* v_swaprel_b32 s_setvskip", any_of!(INDEXED | PINNED)),
 ];
 
 const ATOMIC: Class = any_of!(ATOMIC | LOAD | STORE);

@@ -83,13 +83,15 @@ impl RegisterSet {
         })
     }
 
+    /// Adds the registers of a span.
     #[inline]
-    pub(crate) fn insert_span(&mut self, span: Span) {
+    pub fn insert_span(&mut self, span: Span) {
         Self::words_of(span).for_each(|(word, bits)| self.0[word] |= bits);
     }
 
+    /// Whether any register of a span is a member.
     #[inline]
-    pub(crate) fn overlaps_span(&self, span: Span) -> bool {
+    pub fn overlaps_span(&self, span: Span) -> bool {
         Self::words_of(span).any(|(word, bits)| self.0[word] & bits != 0)
     }
 

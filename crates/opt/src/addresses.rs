@@ -2,7 +2,9 @@
 //!
 //! Distances that are written as numbers get hidden labels, and are worked out again at the end.
 
-use rustc_hash::FxHashMap;
+use std::ops::Range;
+
+use rustc_hash::{FxHashMap, FxHashSet};
 use wavesmith_analysis::{Class, PC_REACH, Span, distance_added};
 use wavesmith_isa::{Field, Role, Value};
 
@@ -33,12 +35,41 @@ pub(crate) fn is_hidden(label: &str) -> bool {
     label.starts_with('\0')
 }
 
-fn is_getpc(node: &Node) -> bool {
+pub(crate) fn is_getpc(node: &Node) -> bool {
     node.is(Class::PINNED) && node.step().is_some_and(|step| step.name() == "s_getpc_b64")
 }
 
 fn is_add_pc(op: &Op) -> bool {
     op.step.is(Class::BRANCH) && op.step.name() == "s_add_pc_i64"
+}
+
+/// What is added to a copy of the program counter, other than a literal or a symbol.
+#[derive(Clone, Copy)]
+enum Addend {
+    /// A constant that cannot be brought up to date, such as an inline one.
+    Small(i64),
+    /// A register: the index into a table of code.
+    Index,
+}
+
+/// `distance` is the register in which a literal or a symbol has been put for it.
+fn addend(op: &Op, pc: Span, distance: Option<Span>) -> Option<Addend> {
+    let low = pc.numbers().start;
+    let is_sum = op.step.name().starts_with("s_add_") || op.step.name().starts_with("s_sub_");
+    let result = op.step.span(Role::Sdst).filter(|it| it.numbers().start == low);
+    if !is_sum || !op.step.reads(result?) || op.address().is_some() {
+        return None;
+    }
+    let sign = if op.step.name().starts_with("s_sub_") { -1 } else { 1 };
+    op.operands().iter().find_map(|it| match it.value {
+        Value::Integer(value) => Some(Addend::Small(sign * i64::from(value))),
+        Value::Literal(bits) => Some(Addend::Small(sign * i64::from(bits as i32))),
+        Value::Register(register) => {
+            let is_known = |known: Span| known.overlaps(Span::of(register));
+            (!is_known(pc) && !distance.is_some_and(is_known)).then_some(Addend::Index)
+        }
+        _ => None,
+    })
 }
 
 impl Function {
@@ -61,9 +92,9 @@ impl Function {
 
     pub(crate) fn link_addresses(&mut self, text_of: impl Fn(&Node) -> String) {
         let offsets = self.offsets();
-        let labels: rustc_hash::FxHashSet<Box<str>> =
+        let labels: FxHashSet<Box<str>> =
             self.nodes.iter().filter_map(Node::as_label).map(Box::from).collect();
-        let mut wanted = Vec::new();
+        let (mut wanted, mut rigid, mut tables) = (Vec::new(), Vec::new(), Vec::new());
         let mut label_at = |offset: i64| {
             let index = offsets.partition_point(|&start| start < offset);
             let name: Box<str> = format!("\0{offset}").into();
@@ -87,6 +118,7 @@ impl Function {
             }
             let (pc, first) = (op.step.span(Role::Sdst), index + usize::from(!is_add_pc(op)));
             let (mut label, mut last) = (None, index);
+            let (mut distance, mut is_indexed) = (None, false);
             let followers =
                 (first..self.nodes.len()).filter(|&at| self.nodes[at].as_op().is_some());
             for at in followers.take(PC_REACH).collect::<Vec<_>>() {
@@ -115,10 +147,24 @@ impl Function {
                     let target = label.clone().map(|label| (label, distance));
                     op.extra_mut().address = Some(Address { target, ..Address::default() });
                 }
+                if last == at && !pc.is_some_and(|pc| op.step.writes(pc)) {
+                    distance = op.step.span(Role::Sdst);
+                }
+                match pc.and_then(|pc| addend(op, pc, distance)) {
+                    Some(Addend::Small(bytes)) if last == index => {
+                        (label, last) = (label_at(start + bytes), at);
+                        let other = offsets.partition_point(|&it| it < start + bytes);
+                        rigid.push(other.min(index) + 1..other.max(index));
+                    }
+                    Some(Addend::Index) => is_indexed = true,
+                    _ => {}
+                }
                 let jumps_there = |pc: Span| {
                     op.step.is(Class::BRANCH | Class::CALL) && op.step.span(Role::Src0) == Some(pc)
                 };
-                if pc.is_none_or(jumps_there) {
+                if is_indexed && pc.is_some_and(jumps_there) {
+                    tables.push((index, at, label.clone()));
+                } else if pc.is_none_or(jumps_there) {
                     op.destination = label.clone();
                 }
                 if pc.is_none() {
@@ -126,6 +172,13 @@ impl Function {
                 }
             }
             self.nodes[index..=last].iter_mut().for_each(|node| node.restrict(Hold::Fixed));
+        }
+        rigid.extend(
+            tables.iter().map(|(getpc, jump, label)| self.table(*getpc, *jump, label.as_deref())),
+        );
+        for range in rigid {
+            let nodes = self.nodes.iter_mut().take(range.end).skip(range.start);
+            nodes.for_each(|node| node.restrict(Hold::Glued));
         }
         wanted.sort();
         wanted.dedup();
@@ -136,6 +189,19 @@ impl Function {
         let originals =
             self.nodes.iter_mut().filter(|node| !node.as_label().is_some_and(is_hidden));
         originals.zip(holds).for_each(|(node, hold)| node.hold = hold);
+    }
+
+    /// The nodes whose places matter to a jump into a table of code. That starts at `label`, or
+    /// else depends on the distance from `getpc`, and is taken to end at the next destination.
+    fn table(&self, getpc: usize, jump: usize, label: Option<&str>) -> Range<usize> {
+        let named =
+            label.and_then(|it| self.nodes.iter().position(|node| node.as_label() == Some(it)));
+        let destinations: FxHashSet<&str> =
+            self.ops().filter_map(|op| op.destination.as_deref()).collect();
+        let ends = |node: &Node| node.as_label().is_some_and(|it| destinations.contains(it));
+        let first = named.unwrap_or(jump) + 1;
+        let end = first + self.nodes[first..].iter().take_while(|it| !ends(it)).count();
+        named.unwrap_or(getpc) + 1..end
     }
 
     /// An instruction that reaches outside the function by a number, which only its layout keeps right.

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+use wavesmith_analysis::waits::Wait;
 use wavesmith_analysis::{
-    Class, Destination, Estimate, Finding, Graph, Platform, Routine, Step, in_context,
+    Class, Destination, Estimate, Finding, Graph, Platform, Repair, Routine, Step, in_context,
 };
 use wavesmith_object::KernelDescriptor;
 
@@ -36,7 +37,11 @@ pub struct Function {
     pub nodes: Vec<Node>,
     /// Whether its VGPR numbers still lack the `s_set_vgpr_msb` that they need.
     pub(crate) is_raised: bool,
-    /// Whether values have moved to other registers.
+    /// What the code outside the region expects of the banks, while its switches are gone.
+    pub(crate) borders: Option<crate::passes::banks::Borders>,
+    /// Whether nothing reads its registers after its last instruction, as in the IR.
+    pub(crate) is_closed: bool,
+    /// Whether it may end with other values in its registers than it did.
     pub(crate) is_renumbered: bool,
 }
 
@@ -68,16 +73,45 @@ impl Flow<'_> {
         &self.function.nodes[self.nodes[step]]
     }
 
-    /// What to insert, and before which nodes, to repair `findings`.
+    /// What to insert, and before which nodes, to repair `findings`. What the code outside the
+    /// region needs because of the code inside goes to the region's exits.
     pub(crate) fn repairs(&self, findings: Vec<Finding>) -> Vec<(usize, Node)> {
-        let each = |found: Finding| {
-            found
-                .repair
-                .instructions(self.function.platform)
-                .into_iter()
-                .map(move |it| (self.nodes[found.at], it.into()))
-        };
-        findings.into_iter().flat_map(each).collect()
+        let platform = self.function.platform;
+        let is_outside = |at: usize| self.node(at).hold == Hold::Outside;
+        let (mut repairs, mut drain, mut fillers) = (Vec::new(), Wait::NONE, Vec::new());
+        for Finding { at, cause, repair, .. } in findings {
+            match repair {
+                Repair::Wait(wait) if let Some(head) = self.head_of_glued(at, cause) => {
+                    let code = wait.drained().instructions(platform).into_iter();
+                    repairs.extend(code.map(|it| (head, it.into())));
+                }
+                _ if !is_outside(at) => {
+                    let code = repair.instructions(platform).into_iter();
+                    repairs.extend(code.map(|it| (self.nodes[at], it.into())));
+                }
+                _ if cause.is_none_or(is_outside) => {}
+                Repair::Wait(wait) => drain = drain.and(wait.drained()),
+                Repair::Code(code) => fillers.extend(code),
+            }
+        }
+        fillers.extend(drain.instructions(platform));
+        if !fillers.is_empty() {
+            for exit in self.function.exits() {
+                repairs.extend(fillers.iter().map(|&it| (exit, it.into())));
+            }
+        }
+        repairs.sort_by_key(|it| it.0);
+        repairs
+    }
+
+    /// Where a wait can go that cannot go in front of the glued instruction `at`: the start of
+    /// its run, if no label and not the `cause` lie between.
+    fn head_of_glued(&self, at: usize, cause: Option<usize>) -> Option<usize> {
+        let (nodes, index) = (&self.function.nodes, self.nodes[at]);
+        let head = (0..=index).rev().take(64).find(|&it| nodes[it].hold != Hold::Glued)?;
+        let is_inside = cause.is_some_and(|it| (head..=index).contains(&self.nodes[it]));
+        let is_entered = nodes[head..index].iter().any(|node| node.as_label().is_some());
+        (head < index && !is_inside && !is_entered).then_some(head)
     }
 
     /// For each instruction, whether it lies between a backward branch and its destination.
@@ -108,6 +142,8 @@ impl Function {
             descriptor: None,
             nodes: Vec::new(),
             is_raised: false,
+            borders: None,
+            is_closed: false,
             is_renumbered: false,
         }
     }
@@ -156,14 +192,45 @@ impl Function {
         Estimate::new(&self.flow().routine())
     }
 
+    /// The nodes that passes were given.
+    pub(crate) fn region(&self) -> Range<usize> {
+        let is_outside = |node: &&Node| node.hold == Hold::Outside;
+        let start = self.nodes.iter().take_while(is_outside).count();
+        start..start + self.nodes[start..].iter().take_while(|it| !is_outside(it)).count()
+    }
+
+    /// Whether it has instructions outside the region, other than ends of the program.
+    pub(crate) fn has_code_outside(&self) -> bool {
+        let is_code = |node: &Node| node.as_op().is_some() && !node.is(Class::END);
+        self.nodes.iter().any(|node| node.hold == Hold::Outside && is_code(node))
+    }
+
+    /// The nodes that every way out of the region passes last: its last one, and branches.
+    fn exits(&self) -> Vec<usize> {
+        let Range { start, end } = self.region();
+        let before_last = &self.nodes[start..end.max(start + 1) - 1];
+        let inside: FxHashSet<&str> = before_last.iter().filter_map(Node::as_label).collect();
+        let leaves = |op: &Op| {
+            op.step.is(Class::BRANCH)
+                && op.destination.as_deref().is_some_and(|it| !inside.contains(it))
+        };
+        (start..end)
+            .filter(|&at| at + 1 == end || self.nodes[at].as_op().is_some_and(leaves))
+            .collect()
+    }
+
     /// The runs of nodes that execute in a row and hold only comments and plain instructions.
+    /// A jump may lead to the address that `s_getpc_b64` reads, so that ends one too.
     pub(crate) fn stretches(&self) -> Vec<Range<usize>> {
         let ends = |node: &Node| match &node.item {
-            Item::Op(op) => op.step.is(Class::BRANCH
-                | Class::CALL
-                | Class::END
-                | Class::OPAQUE
-                | Class::INDEXED),
+            Item::Op(op) => {
+                op.step.is(Class::BRANCH
+                    | Class::CALL
+                    | Class::END
+                    | Class::OPAQUE
+                    | Class::INDEXED)
+                    || crate::addresses::is_getpc(node)
+            }
             Item::Label(_) => true,
             Item::Directive(_) | Item::Comment => false,
         };

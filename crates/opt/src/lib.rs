@@ -22,7 +22,7 @@ mod verify;
 pub use binary::{Code, functions_in};
 pub use check::{Complaint, complaints};
 pub use function::{Flow, Function, FunctionKind};
-pub use module::{Format, Module};
+pub use module::{Format, Module, RegionEnd};
 pub use node::{Hold, Item, Node};
 pub use op::Op;
 pub use passes::{Invocation, Pass, Settings};

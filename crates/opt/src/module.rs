@@ -7,7 +7,7 @@ use wavesmith_asm::Options;
 use wavesmith_isa::Target;
 
 use crate::passes::{Invocation, Settings};
-use crate::{Error, Function, Hold, Node, Result, ir, text};
+use crate::{Error, Function, Hold, Node, Op, Result, ir, text};
 
 /// The language of a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +27,15 @@ impl Format {
             _ => None,
         }
     }
+}
+
+/// The last node of a region.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum RegionEnd {
+    /// This label.
+    Label(String),
+    /// The last branch to this label, which closes its loop.
+    LastBranchTo(String),
 }
 
 /// A file of assembly or IR.
@@ -70,19 +79,25 @@ impl Module {
         })
     }
 
-    /// Keeps passes from touching anything before the label `from` or after the label `to`.
-    pub fn restrict(&mut self, from: &str, to: &str) -> Result<()> {
+    /// Keeps passes from touching anything before the label `from` or after `end`.
+    pub fn restrict(&mut self, from: &str, end: &RegionEnd) -> Result<()> {
+        let nodes = || self.functions.iter().flat_map(|it| &it.nodes).enumerate();
         let find = |label: &str| {
-            let place = self
-                .functions
-                .iter()
-                .flat_map(|it| &it.nodes)
-                .position(|node| node.as_label() == Some(label));
+            let place = nodes().position(|it| it.1.as_label() == Some(label));
             place.ok_or_else(|| Error::new(format!("label '{label}' not found")))
         };
-        let region = find(from)?..=find(to)?;
+        let (last, what) = match end {
+            RegionEnd::Label(to) => (find(to)?, format!("label '{to}'")),
+            RegionEnd::LastBranchTo(to) => {
+                let leads_there = |op: &Op| op.destination.as_deref() == Some(to);
+                let last = nodes().filter(|it| it.1.as_op().is_some_and(leads_there)).last();
+                let missing = || Error::new(format!("nothing branches to '{to}'"));
+                (last.ok_or_else(missing)?.0, format!("the last branch to '{to}'"))
+            }
+        };
+        let region = find(from)?..=last;
         if region.is_empty() {
-            return Err(Error::new(format!("label '{from}' comes after label '{to}'")));
+            return Err(Error::new(format!("label '{from}' comes after {what}")));
         }
         let nodes = self.functions.iter_mut().flat_map(|it| &mut it.nodes).enumerate();
         nodes.filter(|it| !region.contains(&it.0)).for_each(|(_, node)| node.hold = Hold::Outside);

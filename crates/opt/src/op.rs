@@ -144,7 +144,8 @@ impl Op {
 
     /// The destination and the source of a plain 32-bit move.
     pub(crate) fn as_move(&self) -> Option<(Register, Value)> {
-        let is_alu = self.step.is(Class::SALU | Class::VALU) && !self.step.is(Class::DPP);
+        let is_alu =
+            self.step.is(Class::SALU | Class::VALU) && !self.step.is(Class::DPP | Class::INDEXED);
         if !is_alu
             || self.step.uses.len() > 3
             || !matches!(self.step.name(), "v_mov_b32" | "s_mov_b32")

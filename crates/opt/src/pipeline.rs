@@ -6,7 +6,7 @@ use wavesmith_analysis::{Class, Step};
 use wavesmith_isa::{Generation, Instruction};
 
 use crate::passes::{Settings, banks, clauses, dead_code, delays, hazards, moves, schedule, waits};
-use crate::{Function, FunctionKind, Hold, Node, Result};
+use crate::{Flow, Function, FunctionKind, Hold, Node, Result};
 
 /// How much to optimise. Every level adds the waits and NOPs that are missing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,6 +42,15 @@ fn synchronises(step: &Step) -> bool {
         | Class::CALL
         | Class::OPAQUE)
         || step.is(Class::PINNED) && !step.is(Class::SETREG | Class::GETREG) && !is_harmless(step)
+}
+
+/// Whether a scalar load may follow a vector store. Only a wait keeps those two in order.
+fn reads_own_stores(flow: &Flow) -> bool {
+    let in_loops = flow.in_loops();
+    let is = |at: usize, class| flow.steps[at].class.contains(class);
+    let first_store = (0..flow.steps.len()).find(|&at| is(at, Class::VMEM | Class::STORE));
+    let may_follow = |at: usize| first_store.is_some_and(|store| store < at || in_loops[at]);
+    (0..flow.steps.len()).any(|at| is(at, Class::SMEM | Class::LOAD) && may_follow(at))
 }
 
 fn is_harmless(step: &Step) -> bool {
@@ -88,7 +97,10 @@ impl Function {
         let has_outside =
             self.nodes.iter().any(|node| node.hold == Hold::Outside && node.as_op().is_some());
         let keeps_waits = has_waits
-            && (has_outside || self.kind != FunctionKind::Kernel || reached().any(synchronises));
+            && (has_outside
+                || self.kind != FunctionKind::Kernel
+                || reached().any(synchronises)
+                || reads_own_stores(&flow));
         let is_understood = !reached().any(|step| step.is(Class::OPAQUE | Class::EXPORT));
         let mut scope = if keeps_waits {
             Scope::PROVABLE | Scope::PRECAUTIONS | Scope::LDS_STORES

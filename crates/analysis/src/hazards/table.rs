@@ -66,6 +66,10 @@ pub(super) static RULES: &[Rule] = rules! {
     "valu-vcc-div-fmas", "v_div_fmas reads a VCC that a VALU has just written" {
         on: GFX9, second: any(Class::DIV_FMAS), links: &[(scalar_result, mask_source)], gap: Fixed(4),
     }
+    "valu-mask-zero", "a VALU reads VCCZ or EXECZ of a mask that a VALU has just written" {
+        on: GFX9, links: &[(scalar_result, scalar_source)], when: tests_fresh_mask, gap: Fixed(5),
+        is_disputed: true,
+    }
     "valu-sgpr-lane", "a lane is selected by an SGPR that a VALU has just written" {
         on: GFX9, second: any(Class::ONE_LANE), links: &[(scalar_result, second_source)], gap: Fixed(4),
     }
@@ -76,6 +80,11 @@ pub(super) static RULES: &[Rule] = rules! {
     "salu-m0", "M0 is used just after it was written" {
         on: GFX9, first: any(Class::SALU), second: any(Class::EARLY_M0),
         links: &[(m0_result, scalar_source)], gap: Fixed(1),
+        when: |_, second| !second.class.contains(any_of!(BUFFER | LOAD)),
+    }
+    "salu-m0-buffer", "a buffer load to LDS uses M0 just after it was written" {
+        on: GFX9, first: any(Class::SALU), second: any(Class::EARLY_M0),
+        links: &[(m0_result, scalar_source)], gap: Fixed(1), is_disputed: true,
     }
     "store-data", "a VALU overwrites the data of a wide store" {
         on: Family::VEGA.through(Family::CDNA2), first: any(Class::WIDE_STORE),
@@ -350,6 +359,15 @@ pub(super) static RULES: &[Rule] = rules! {
         remedy: Remedy::Wait(Wait::drain(&[Counter::SaSdst, Counter::VaSdst])),
     }
 };
+
+fn tests_fresh_mask(first: &Step, second: &Step) -> bool {
+    let operands = second.instruction.iter().flat_map(|it| it.operands());
+    operands.filter_map(|it| it.register()).any(|it| match it.file {
+        RegisterFile::Special(Special::Vccz) => first.writes(Span::special(Special::Vcc)),
+        RegisterFile::Special(Special::Execz) => first.writes_exec(),
+        _ => false,
+    })
+}
 
 fn is_scalar_work(step: &Step) -> bool {
     step.is(Class::SALU)

@@ -151,6 +151,11 @@ impl Wait {
         count
     }
 
+    /// Waits until the counters that it waits for are zero.
+    pub fn drained(self) -> Self {
+        Self(self.0.map(|count| if count == u8::MAX { count } else { 0 }))
+    }
+
     /// Waits for both.
     pub fn and(self, other: Self) -> Self {
         Self(std::array::from_fn(|index| self.0[index].min(other.0[index])))

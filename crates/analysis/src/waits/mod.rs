@@ -22,7 +22,7 @@ use wavesmith_isa::{Feature, Generation, Role, Target};
 use crate::class::{any_of, fits};
 use crate::platform::Family;
 use crate::routine::Tracker;
-use crate::{Class, Destination, Finding, Problem, Repair, Routine, Span, Step, Use};
+use crate::{Class, Destination, Finding, Problem, Repair, Routine, Span, Step, Tokens, Use};
 
 bitflags::bitflags! {
     /// The reasons for which to wait.
@@ -92,6 +92,11 @@ pub fn missing(routine: &Routine, scope: Scope) -> Vec<Finding> {
     routine.track(entry, idle)
 }
 
+fn spoils_own_address(step: &Step) -> bool {
+    let is_address = |it: &&Use| it.reads && !it.writes;
+    step.is(Class::LOAD) && step.uses.iter().filter(is_address).any(|it| step.writes(it.span))
+}
+
 /// The stores that send no more than the low half of a register.
 const NARROW_STORES: &str = "ds_write_b16 ds_write_b8 *_store_short *_store_byte";
 
@@ -150,15 +155,15 @@ impl State<'_> {
                         && Queue::of(step, self.routine.platform.target)[0] == Some(queue)
                         && !(it.reads && step.is(Class::ATOMIC))
                 };
-                let is_other_half = |it: &Use| {
-                    it.role == Some(Role::Data0)
-                        && match entry.claim {
-                            Claim::HighResult(_) => fits(NARROW_STORES, step.name()),
-                            Claim::LowResult(_) => {
-                                step.class.contains(Class::STORE | Class::HIGH_HALF)
-                            }
-                            _ => false,
-                        }
+                let is_other_half = |it: &Use| match (it.role, entry.claim) {
+                    (Some(Role::Vdst | Role::Data0), Claim::LowResult(_)) => {
+                        step.class.contains(Class::HIGH_HALF) && step.is(Class::MEMORY)
+                    }
+                    (Some(Role::Vdst), Claim::HighResult(_)) => {
+                        step.class.contains(Class::LOW_HALF | Class::LOAD)
+                    }
+                    (Some(Role::Data0), Claim::HighResult(_)) => fits(NARROW_STORES, step.name()),
+                    _ => false,
                 };
                 step.uses
                     .iter()
@@ -167,6 +172,7 @@ impl State<'_> {
             // Translations stay in order, so a load cannot spoil the address of an earlier one.
             Claim::Source(_) if counter == Counter::X && step.is(Class::VMEM) => {
                 step.is(Class::FLAT)
+                    && !step.is(Class::ATOMIC)
                     && self.scope.contains(Scope::PRECAUTIONS)
                     && self.overwrites(step, entry)
             }
@@ -184,6 +190,8 @@ impl State<'_> {
     fn conflicts_in_memory(&self, step: &Step, entry: &Entry) -> bool {
         let wants = |scope| self.scope.contains(scope);
         let is_barrier = step.is(Class::SIGNAL);
+        // A barrier that names regions of LDS orders nothing else.
+        let is_fence = is_barrier && step.tokens == Tokens::NONE;
         let is_transfer = step.is(Class::TRANSFER) && wants(Scope::TRANSFERS);
         let is_lds = step.is(Class::LDS | Class::FLAT) && step.is(Class::LOAD | Class::STORE);
         let is_store = step.is(Class::STORE);
@@ -207,18 +215,27 @@ impl State<'_> {
                 tokens.overlap(step.tokens)
                     && (is_barrier || is_lds && is_store || is_transfer && !is_store)
             }
-            Claim::WriteMemory => is_barrier || publishes || step.is(Class::INVALIDATE),
-            Claim::AtomicMemory => is_barrier || step.is(Class::INVALIDATE | Class::WRITE_BACK),
+            // Scalar stores are in order with nothing.
+            Claim::WriteMemory | Claim::AtomicMemory if entry.ticket.queue == Queue::Scalar => {
+                is_fence || step.is(Class::SMEM | Class::VMEM)
+            }
+            Claim::WriteMemory | Claim::AtomicMemory | Claim::ReadMemory
+                if is_store && step.is(Class::SMEM) =>
+            {
+                true
+            }
+            Claim::WriteMemory => is_fence || publishes || step.is(Class::INVALIDATE),
+            Claim::AtomicMemory => is_fence || step.is(Class::INVALIDATE | Class::WRITE_BACK),
             // The scalar cache is not in order with vector stores.
             Claim::ReadMemory if entry.ticket.queue == Queue::Scalar => {
-                is_barrier || is_store && !step.is(Class::LDS)
+                is_fence || is_store && !step.is(Class::LDS)
             }
             // From CDNA 2 on, a workgroup's accesses pass through one cache in order.
             Claim::ReadMemory => {
                 step.is(Class::INVALIDATE | Class::WRITE_BACK)
-                    || is_barrier && !Family::CDNA2.through(Family::CDNA4).contains(self.family)
+                    || is_fence && !Family::CDNA2.through(Family::CDNA4).contains(self.family)
             }
-            Claim::MaintainCache => is_barrier || step.is(Class::LOAD | Class::STORE),
+            Claim::MaintainCache => is_fence || step.is(Class::LOAD | Class::STORE),
             Claim::Result(_)
             | Claim::OrderedResult(_)
             | Claim::HighResult(_)
@@ -238,17 +255,24 @@ impl State<'_> {
     }
 
     fn is_precaution(&self, step: &Step, entry: &Entry) -> bool {
+        // Atomics in a row are replayed safely.
+        let follows_atomic =
+            || entry.origin.is_some_and(|at| self.routine.steps[at as usize].is(Class::ATOMIC));
         match entry.ticket.queue.counter(self.routine.platform.target) {
             // An instruction that EXEC skips does not count, so later counts would be too high.
-            Counter::VaVdst => step.writes_exec(),
+            Counter::VaVdst => step.writes_exec() || step.sets_scheduling_mode(),
+            Counter::VmVsrc => step.sets_scheduling_mode(),
             // A replay must not repeat an atomic, run under other banks, or wait for an endless sleep.
             Counter::X => {
-                step.is(Class::ATOMIC) && !step.is(Class::LDS)
+                step.is(Class::ATOMIC) && !step.is(Class::LDS) && !follows_atomic()
                     || step.is(Class::SET_BANKS)
                     || step.is(Class::PINNED)
                         && step.name() == "s_sleep"
                         && step.immediate() >> 15 != 0
                     || step.class.contains(Class::SMEM | Class::PREFETCH)
+                    || step.is(Class::SMEM | Class::FLAT)
+                        && !step.is(Class::ATOMIC)
+                        && spoils_own_address(step)
             }
             _ => false,
         }
@@ -308,21 +332,24 @@ impl State<'_> {
     /// What `step` has yet to do to memory while it is in `queue`.
     fn claim_on_memory(&self, step: &Step, queue: Queue) -> Option<Claim> {
         let is_store = step.is(Class::STORE);
-        let (claim, scope) = if step.is(Class::INVALIDATE | Class::WRITE_BACK) {
-            (Claim::MaintainCache, Scope::GLOBAL)
-        } else if !step.is(Class::LOAD | Class::STORE) {
-            return None;
-        } else if step.is(Class::TRANSFER) {
-            let claim = if is_store { Claim::TransferFromLds } else { Claim::TransferToLds };
-            (claim(step.tokens), Scope::TRANSFERS)
-        } else if matches!(queue, Queue::Lds | Queue::FlatLds) {
-            let claim = if is_store { Claim::WriteLds } else { Claim::ReadLds };
-            (claim(step.tokens), Scope::LDS_STORES | Scope::LDS_LOADS | Scope::TRANSFERS)
-        } else if step.is(Class::ATOMIC) {
-            (Claim::AtomicMemory, Scope::GLOBAL)
-        } else {
-            (if is_store { Claim::WriteMemory } else { Claim::ReadMemory }, Scope::GLOBAL)
-        };
+        // On RDNA 4, later accesses stay behind `global_inv` by themselves.
+        let is_in_order = self.family == Family::RDNA4 && step.is(Class::VMEM);
+        let (claim, scope) =
+            if step.is(Class::WRITE_BACK) || step.is(Class::INVALIDATE) && !is_in_order {
+                (Claim::MaintainCache, Scope::GLOBAL)
+            } else if !step.is(Class::LOAD | Class::STORE) {
+                return None;
+            } else if step.is(Class::TRANSFER) {
+                let claim = if is_store { Claim::TransferFromLds } else { Claim::TransferToLds };
+                (claim(step.tokens), Scope::TRANSFERS)
+            } else if matches!(queue, Queue::Lds | Queue::FlatLds) {
+                let claim = if is_store { Claim::WriteLds } else { Claim::ReadLds };
+                (claim(step.tokens), Scope::LDS_STORES | Scope::LDS_LOADS | Scope::TRANSFERS)
+            } else if step.is(Class::ATOMIC) {
+                (Claim::AtomicMemory, Scope::GLOBAL)
+            } else {
+                (if is_store { Claim::WriteMemory } else { Claim::ReadMemory }, Scope::GLOBAL)
+            };
         self.scope.intersects(scope).then_some(claim)
     }
 
@@ -336,8 +363,8 @@ impl State<'_> {
         for (queue, slot) in queues.into_iter().flatten().zip(&mut tickets) {
             let ticket = *slot.insert(self.flight.enter(queue));
             let claim = match self.has_ordered_result(step) {
-                true if keeps_half && step.is(Class::LOW_HALF) => Claim::LowResult,
-                true if keeps_half && step.is(Class::HIGH_HALF) => Claim::HighResult,
+                _ if keeps_half && step.is(Class::LOW_HALF) => Claim::LowResult,
+                _ if keeps_half && step.is(Class::HIGH_HALF) => Claim::HighResult,
                 true => Claim::OrderedResult,
                 false => Claim::Result,
             };

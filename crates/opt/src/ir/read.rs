@@ -28,7 +28,8 @@ pub(crate) fn read(
     let mut parser = Parser::new(target);
     let mut functions: Vec<Function> = Vec::new();
     let (mut is_open, mut is_braced) = (false, false);
-    for (raw, number) in source.lines().zip(1..) {
+    let lines = || source.lines().flat_map(|line| line.split('\r'));
+    for (raw, number) in lines().zip(1..) {
         let error = |message: String| Error { line: Some(number), message };
         let line = without_comment(raw).trim().trim_start_matches('\u{feff}');
         if let Some(header) = line.strip_prefix("st.func") {
@@ -87,7 +88,7 @@ pub(crate) fn read(
     }
     if is_braced {
         return Err(Error {
-            line: Some(source.lines().count() as u32),
+            line: Some(lines().count() as u32),
             message: "the function has no closing '}'".into(),
         });
     }
@@ -98,6 +99,7 @@ pub(crate) fn read(
                 .filter_map(Operand::register)
                 .any(|it| it.file == RegisterFile::Vgpr && it.index > 255)
         };
+        function.is_closed = true;
         function.is_raised = !function.has(Class::SET_BANKS) && function.ops().any(is_high);
         // Its numbers are full ones already, whatever it says of banks.
         let was_raised = std::mem::replace(&mut function.is_raised, true);

@@ -4,7 +4,9 @@ use std::fmt::Write;
 
 use wavesmith_analysis::waits::{ALU_COUNTERS, Counter, Wait};
 use wavesmith_analysis::{Class, Platform, Span, Tokens};
-use wavesmith_isa::{Access, Field, Instruction, Operand, Register, RegisterFile, Special};
+use wavesmith_isa::{
+    Access, Field, Instruction, Operand, OperandType, Register, RegisterFile, Special, Value,
+};
 
 use super::read::{DELAY_KINDS, register_in};
 use super::{Attributes, Spelling, split_list};
@@ -56,6 +58,18 @@ impl Spelling {
                 .sources
                 .extend(words.by_ref().take(positional.clone().count().min(1)).map(str::to_owned));
             words.for_each(|modifier| spelling.attributes.add_modifier(group, modifier));
+        }
+        // The IR writes the constants of float arithmetic as numbers.
+        let constants = instruction.operands().filter_map(|it| match (it.value, it.ty) {
+            (Value::Literal(bits), OperandType::F32) => Some((bits, f32::from_bits(bits))),
+            (Value::Literal(bits), OperandType::F16) => {
+                Some((bits, half::f16::from_bits(bits as u16).into()))
+            }
+            _ => None,
+        });
+        for (bits, number) in constants.filter(|it| (1e-4..1e6).contains(&it.1.abs())) {
+            let spelt = spelling.sources.iter_mut().filter(|it| **it == format!("{bits:#x}"));
+            spelt.for_each(|source| *source = format!("{number:?}"));
         }
         let writes = positional.take_while(|slot| {
             instruction.operand_in(slot).is_some_and(|it| it.access != Access::Read)
@@ -228,7 +242,9 @@ fn write_function(function: &Function, source: &str, out: &mut String) {
     );
     let blocks = function.named_blocks();
     for (index, (name, nodes)) in blocks.iter().enumerate() {
-        let _ = writeln!(out, "^{name}:");
+        let header = nodes[0].origin.as_ref().map_or("", |it| slice(source, &it.statement));
+        let owns_label = nodes[0].as_label().is_some() && header.ends_with("{ label }");
+        let _ = writeln!(out, "^{name}:{}", if owns_label { " { label }" } else { "" });
         nodes.iter().for_each(|node| write_node(node, function.platform, source, out));
         let last = nodes.iter().rev().find_map(Node::as_op);
         let control =

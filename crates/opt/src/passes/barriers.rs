@@ -4,7 +4,7 @@ use wavesmith_analysis::{Class, Clock, Span, Step, Tokens};
 use wavesmith_isa::{Register, Special};
 
 use super::{Context, dead_code, require};
-use crate::{Error, Function, Node, Op, Result};
+use crate::{Function, Node, Op, Result};
 
 /// Whether a signal of the workgroup's barrier, and the wait for it, start `steps`.
 fn is_workgroup_barrier(steps: &[&Step]) -> bool {
@@ -92,16 +92,54 @@ pub(super) fn between_tensor_loads(function: &mut Function, _: &mut Context) -> 
     function.insert(additions)
 }
 
-/// The SGPR that holds the wave's index, by argument or by TensileLite's symbol.
-fn wave_index(context: &Context) -> Result<u16> {
+/// Sets SCC in wave 0 alone, given its index in an SGPR, by argument or by TensileLite's symbol.
+/// Without one, it clears SCC there, from the index that the hardware leaves in `ttmp8`.
+fn wave_test(context: &Context) -> Result<(String, &'static str)> {
     let defined = || {
         let mut values =
             context.source.lines().filter_map(|line| line.trim().strip_prefix(".set sgprWaveIdx,"));
         values.find_map(|value| value.split_whitespace().next()?.parse().ok())
     };
-    context.number("waveIdx")?.or_else(defined).ok_or_else(|| {
-        Error::new("InsertClusterBarrierPass needs '.set sgprWaveIdx, N' or waveIdx=N")
+    Ok(match context.number("waveIdx")?.or_else(defined) {
+        Some(index) => (format!("s_cmp_eq_u32 s{index}, 0"), "s_cbranch_scc0"),
+        None => ("s_and_b32 null, ttmp8, 0x3e000000".into(), "s_cbranch_scc1"),
     })
+}
+
+/// Has wave 0 signal the cluster's barrier. SCC is kept, if it must be, by a copy for each value.
+fn signal_cluster(
+    function: &Function,
+    number: usize,
+    keeps_scc: bool,
+    context: &Context,
+) -> Result<Vec<Node>> {
+    let (platform, (test, skip)) = (function.platform, wave_test(context)?);
+    let label = |stem: &str| function.fresh_label(&format!("cluster_{stem}"), number);
+    let parse = |text: &str| Op::parse(platform, text).map(Node::op);
+    let branch = |mnemonic, stem| Node::op(Op::branch(platform.control(mnemonic, 0), &label(stem)));
+    let signal = |stem| -> Result<_> {
+        Ok(vec![
+            parse(&test)?,
+            branch(skip, stem),
+            parse("s_barrier_signal -3")?,
+            Node::label(&label(stem)),
+        ])
+    };
+    if !keeps_scc {
+        return signal("signalled");
+    }
+    Ok([
+        vec![branch("s_cbranch_scc0", "scc_clear")],
+        signal("signalled_set")?,
+        vec![
+            parse("s_cmp_eq_u32 0, 0")?,
+            branch("s_branch", "done"),
+            Node::label(&label("scc_clear")),
+        ],
+        signal("signalled_clear")?,
+        vec![parse("s_cmp_lg_u32 0, 0")?, Node::label(&label("done"))],
+    ]
+    .concat())
 }
 
 /// Before each group of tensor loads, wave 0 signals the cluster's barrier and all waves await it.
@@ -123,16 +161,9 @@ pub(super) fn cluster(function: &mut Function, context: &mut Context) -> Result<
                         || !function.ops().any(|op| op.step.reads(scc))
                 };
                 let place = (floor..=at).rev().find(|&from| is_unread(from));
-                let place = place.ok_or_else(|| Error::at(node, "SCC may be live from the last barrier to here, so the wave's index cannot be tested"))?;
-                let label = function.fresh_label("cluster_signalled", additions.len());
-                let parse = |text: &str| Op::parse(platform, text).map(Node::op);
-                let skip = Node::op(Op::branch(platform.control("s_cbranch_scc0", 0), &label));
-                let test = parse(&format!("s_cmp_eq_u32 s{}, 0", wave_index(context)?))?;
-                additions.extend(
-                    [test, skip, parse("s_barrier_signal -3")?, Node::label(&label)]
-                        .map(|node| (place, node)),
-                );
-                additions.push((at, parse("s_barrier_wait -3")?));
+                let signal = signal_cluster(function, additions.len(), place.is_none(), context)?;
+                additions.extend(signal.into_iter().map(|node| (place.unwrap_or(at), node)));
+                additions.push((at, Node::op(Op::parse(platform, "s_barrier_wait -3")?)));
             }
         }
     }

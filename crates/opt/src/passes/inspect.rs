@@ -31,7 +31,8 @@ fn has_tokens(node: &Node) -> bool {
     node.step().is_some_and(|step| step.tokens != Tokens::NONE)
 }
 
-pub(super) fn show_tokens(function: &mut Function, _: &mut Context) -> Result<()> {
+pub(super) fn show_tokens(function: &mut Function, context: &mut Context) -> Result<()> {
+    require_tokens(function, "BuildImplicitDep", context)?;
     for node in &mut function.nodes {
         if let Item::Op(op) = &mut node.item
             && let Some(spelling) = op.extra.as_mut().and_then(|it| it.spelling.as_mut())
@@ -43,12 +44,21 @@ pub(super) fn show_tokens(function: &mut Function, _: &mut Context) -> Result<()
 }
 
 pub(super) fn check_tokens(function: &mut Function, context: &mut Context) -> Result<()> {
+    require_tokens(function, "MemTokenConsistencyCheck", context)
+}
+
+/// Fails if only some of a block's LDS accesses have tokens.
+fn require_tokens(function: &Function, pass: &str, context: &mut Context) -> Result<()> {
     for stretch in function.stretches() {
         let accesses = || function.nodes[stretch.clone()].iter().filter(uses_lds);
         if let Some(bare) =
             accesses().find(|it| !has_tokens(it)).filter(|_| accesses().any(has_tokens))
         {
-            context.say("[MemTokenConsistencyCheck] ERROR: a block has inconsistent memory tokens");
+            let before = function.nodes[..stretch.start].iter();
+            let label =
+                before.skip_while(|it| it.as_op().is_none()).filter_map(Node::as_label).last();
+            let block = label.filter(|it| !crate::addresses::is_hidden(it)).unwrap_or("entry");
+            context.say(format!("[{pass}] ERROR: BB \"{block}\" has inconsistent memory tokens"));
             accesses().for_each(|it| {
                 context.say(format!(
                     "  [{}] {}",

@@ -1,11 +1,11 @@
 //! Folds the constants of two chained float operations into one, which rounds differently.
 
 use half::f16;
-use wavesmith_analysis::{Platform, Span};
+use wavesmith_analysis::{Class, Platform, Span};
 use wavesmith_isa::{InlineFloat, OperandType, Register, RegisterFile, Role, Value};
 
 use super::{Context, dead_code};
-use crate::{Function, Op, Result};
+use crate::{Function, Node, Op, Result};
 
 /// How far back the first operation is sought.
 const REACH: usize = 32;
@@ -93,8 +93,8 @@ impl Arithmetic {
                     .map_or(Value::Literal(bits), Value::Float)
             }
         };
-        let (kind, order) =
-            if terms[2].is_some() { ("fma", [0, 1, 2]) } else { ("mul", [1, 0, 2]) };
+        let kind = if terms[2].is_some() { "fma" } else { "mul" };
+        let order = if matches!(terms[1], Some(Term::Constant(_))) { [1, 0, 2] } else { [0, 1, 2] };
         let sources = order.into_iter().filter_map(|at| terms[at]).map(value);
         let values: Vec<Value> =
             std::iter::once(Value::Register(self.result)).chain(sources).collect();
@@ -130,6 +130,8 @@ fn fuse(first: &Op, op: &Op, platform: Platform) -> Option<Op> {
 pub(super) fn run(function: &mut Function, _: &mut Context) -> Result<()> {
     let mut is_absorbed = vec![false; function.nodes.len()];
     for stretch in function.stretches() {
+        let ends_there =
+            function.nodes.get(stretch.end).map_or(function.is_closed, |it| it.is(Class::END));
         for at in stretch.clone() {
             let nodes = &function.nodes;
             let Some(op) = nodes[at].free_op().filter(|op| Arithmetic::of(op).is_some()) else {
@@ -148,7 +150,12 @@ pub(super) fn run(function: &mut Function, _: &mut Context) -> Result<()> {
                         !step.reads(link) && !first.step.uses.iter().any(|it| step.writes(it.span))
                     });
                     let is_single_use = op.step.writes(link)
-                        || dead_code::is_dead(&nodes[at + 1..stretch.end], link);
+                        || dead_code::is_dead(&nodes[at + 1..stretch.end], link)
+                        || ends_there
+                            && !nodes[at + 1..stretch.end]
+                                .iter()
+                                .filter_map(Node::step)
+                                .any(|it| it.reads(link));
                     Some((
                         before,
                         fuse(first, op, function.platform)
@@ -156,6 +163,7 @@ pub(super) fn run(function: &mut Function, _: &mut Context) -> Result<()> {
                     ))
                 });
             if let Some((before, new)) = fused {
+                function.is_renumbered |= ends_there;
                 is_absorbed[before] = function.nodes[at].edit(|op| {
                     *op = new;
                     true

@@ -49,7 +49,10 @@ pub(super) fn wait_alu(function: &mut Function, context: &mut Context) -> Result
     let counters: Vec<Counter> =
         ALU_COUNTERS.iter().map(|it| it.0).filter(|&it| it != Counter::Hold).collect();
     forget(function, Class::WAIT_ALU, &counters, |_| true);
-    function.remove(|_, op| op.step.sets_scheduling_mode());
+    // The code outside the region has the waits for whichever mode it is left in.
+    if !function.has_code_outside() {
+        function.remove(|_, op| op.step.sets_scheduling_mode());
+    }
     Ok(())
 }
 

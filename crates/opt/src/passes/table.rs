@@ -30,7 +30,7 @@ pub static PASSES: &[Pass] = passes! {
     RemoveDscnt ["threshold"] remove::old_lds_waits, "Removes LDS waits in loops that the timing model deems met (unsafe)";
 
     StinkyWaitCntInsertion [""; "enableLoopCarriedTokenDeps mergeWaitsInWmmaRuns"] waits::counters, "Inserts the weakest waits for memory";
-    InsertWaitAlu [""; "enableESM2TrackValuVsrc sharedOrderCountFollowers xdlCountFromNextWmma"] waits::expert, "Turns on expert scheduling, and inserts the s_wait_alu that it needs";
+    InsertWaitAlu [""; "enableESM2TrackValuVsrc sharedOrderCountFollowers xdlCountFromNextWmma assumeInOrderVaVdstAcrossPipes noTrackValuVsrc waitHide"] waits::expert, "Turns on expert scheduling, and inserts the s_wait_alu that it needs";
     Gfx1250Hazard ["profile"] waits::replay, "Inserts s_wait_xcnt where a replay would read changed registers";
     InsertCoexecHazard [""] |function, _| hazards::insert(function), "Inserts the NOPs and other fillers that any hazard needs";
     InsertDelayAlu [""] |function, _| delays::insert(function), "Inserts s_delay_alu hints";
@@ -54,10 +54,10 @@ pub static PASSES: &[Pass] = passes! {
     RedundantMovElimination [""] |function, _| { moves::remove_repeated(function); Ok(()) }, "Removes moves that repeat an earlier one";
     AsmMovePropagation [""] |function, _| { moves::propagate(function); Ok(()) }, "Reads the sources of moves instead of their copies";
     PeepholeOptimization [""] peephole::run, "Folds the constants of chained float operations (changes rounding)";
-    RegisterAllocation ["shadow apply force classes pinReg report emitRegisterMap"; "allocator regionEnd unbankable quadrant rules noRule noRules ruleAudit emitSymbolBreadcrumbs dumpBlocks noVerify"] registers::run, "Packs registers whose lives do not overlap";
+    RegisterAllocation ["shadow apply force classes pinReg report emitRegisterMap"; "allocator regionEnd unbankable quadrant rules noRule noRules ruleAudit emitSymbolBreadcrumbs dumpBlocks noVerify"] registers::run, "Renumbers values so that those whose lives do not overlap share a register";
 
     StinkyUnreachableBlockElim [""] remove::unreachable, "Removes code that nothing leads to";
-    StinkyBuildImplicitDependency [""] inspect::show_tokens, "Shows tokens as registers in the IR";
+    StinkyBuildImplicitDependency [""] inspect::show_tokens, "Checks tokens, and shows them as registers in the IR";
     MemTokenConsistencyCheck [""] inspect::check_tokens, "Fails if a block has LDS accesses with and without tokens";
     StinkyIRVerifier [""] inspect::check_operands, "Fails if no encoding has an instruction's operands";
     HazardGapAnalysis ["verbose"] inspect::check_gaps, "Fails if a wait or a hazard's gap is missing";

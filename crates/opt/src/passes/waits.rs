@@ -40,7 +40,9 @@ pub(super) fn counters(function: &mut Function, _: &mut Context) -> Result<()> {
 
 pub(super) fn replay(function: &mut Function, context: &mut Context) -> Result<()> {
     let spoils_itself = |op: &Op| {
-        op.step.is(Class::SMEM) && op.step.span(Role::Sdst).is_some_and(|it| op.step.reads(it))
+        // A single dword arrives whole or not at all.
+        let result = op.step.span(Role::Sdst).filter(|it| it.numbers().len() > 1);
+        op.step.is(Class::SMEM) && result.is_some_and(|it| op.step.reads(it))
     };
     let is_replayed = function.platform.target.generation() == Generation::Gfx1250;
     if let Some(node) =

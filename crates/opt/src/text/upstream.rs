@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use wavesmith_analysis::{Class, Step};
+use wavesmith_isa::Field;
 
 use super::slice;
 use super::write::{correction, fresh, is_whole_expansion, visible};
@@ -60,7 +61,8 @@ pub(super) fn with_bank_offsets(text: &str) -> String {
     })
 }
 
-/// Drops encoding suffixes that go without saying, and writes hardware registers as numbers.
+/// Drops encoding suffixes that go without saying, writes hardware registers and offsets as
+/// numbers, and puts the temporal hint before the scope.
 pub(crate) fn tensile_spelling(text: &str, step: &Step) -> String {
     let (mnemonic, operands) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
     let mut operands = operands.trim().to_owned();
@@ -77,8 +79,26 @@ pub(crate) fn tensile_spelling(text: &str, step: &Step) -> String {
         operands.replace_range(start..end, &register);
     } else if step.is(Class::WAIT_ALU) && operands.contains("depctr") {
         operands = operands.replace('|', " ").split_whitespace().collect::<Vec<_>>().join(" ");
+    } else if step.is(Class::MEMORY) {
+        let mut words: Vec<String> = operands.split(' ').map(str::to_owned).collect();
+        let find = |key| words.iter().position(|word| word.starts_with(key));
+        let (offset, hint, scope) = (find("offset:"), find("th:"), find("scope:"));
+        if let Some((scope, hint)) = scope.zip(hint).filter(|(scope, hint)| scope < hint) {
+            words.swap(scope, hint);
+        }
+        // An expression with spaces in it stays as it is.
+        let is_whole = |at: usize| {
+            words[at].ends_with(char::is_alphanumeric)
+                && !words[at].contains('(')
+                && words.get(at + 1).is_none_or(|next| next.starts_with(char::is_alphabetic))
+        };
+        let is_sum = |&at: &usize| words[at].contains(['*', '+', '/']) && is_whole(at);
+        let value = step.instruction.and_then(|it| it.field(Field::Offset));
+        if let Some((at, value)) = offset.filter(is_sum).zip(value) {
+            words[at] = format!("offset:{value}");
+        }
+        operands = words.join(" ");
     }
-
     format!("{mnemonic} {operands}").trim_end().to_owned()
 }
 

@@ -85,7 +85,7 @@ pub fn verify(before: &Module, after: &Module) -> Result<Vec<(String, Verdict)>,
             .map_err(mismatch)?,
             (FunctionKind::Callee, _) if has_kernels => continue,
             (FunctionKind::Callee, _) => Verdict::NotRun("no kernel here calls it".into()),
-            _ => match (wrap(old), wrap(new)) {
+            _ => match (wrap(before, old), wrap(after, new)) {
                 (Ok(first), Ok(second)) => {
                     let shows_registers = !new.is_renumbered;
                     compare([&first, &second].map(|object| Subject {
@@ -123,11 +123,21 @@ fn assemble(text: &str, options: &wavesmith_asm::Options) -> Result<Vec<u8>, Str
         .map_err(|found| first_error(found).unwrap_or_default())
 }
 
+fn text_section(object: &[u8]) -> wavesmith_object::Result<Vec<u8>> {
+    let sections = wavesmith_object::CodeObject::parse(object)?.sections()?;
+    Ok(sections.iter().filter(|it| it.executable).flat_map(|it| it.bytes).copied().collect())
+}
+
 /// Makes a kernel of loose code.
-fn wrap(function: &Function) -> Result<Vec<u8>, String> {
+fn wrap(module: &Module, function: &Function) -> Result<Vec<u8>, String> {
     let mut function = function.clone();
     function.select_banks().map_err(|error| error.to_string())?;
-    let code = function.encode().map_err(|error| error.to_string())?;
+    let code = match (function.encode(), &module.functions[..]) {
+        (Ok(code), _) => code,
+        // Only the assembler knows its data, and the symbols that are defined after their use.
+        (Err(_), [_]) => text_section(&object_of(module)?).map_err(|error| error.to_string())?,
+        (Err(error), _) => return Err(error.to_string()),
+    };
     let (target, lanes) = (function.platform.target, function.platform.wave_size.lanes());
     let words: String = code
         .as_chunks()

@@ -6,7 +6,9 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use rustix::time::{ClockId, clock_gettime};
 use wavesmith_engine::{Precision, Workgroup};
+use wavesmith_machine::packet::{Command, Launch, Packet};
 use wavesmith_machine::runtime::{Config, Error, Runtime, Value};
 use wavesmith_machine::{
     Device, DispatchInfo, DispatchObserver, Instrument, Observer, Options, WorkgroupId,
@@ -21,8 +23,8 @@ const MAX_WINDOWS: usize = 96;
 /// Where the buffers of pointer arguments lie, and how far apart.
 const BUFFERS: u64 = 0x7000 << 32;
 const BUFFER_STRIDE: u64 = 1 << 36;
-/// How long the original may run. The result gets ten times as long.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// How much CPU time the original may take. The result gets ten times as much.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 /// A kernel in a code object.
 pub(super) struct Subject<'a> {
@@ -261,7 +263,7 @@ impl Subject<'_> {
             dynamic_lds_bytes: if has_lds_arguments { 0 } else { spare },
         };
         let launch = runtime.prepare(&module, self.kernel, &config, &arguments)?;
-        runtime.run(&launch, Some(Instant::now() + PATIENCE * if is_patient { 10 } else { 1 }))?;
+        run_for(&mut runtime, &launch, PATIENCE * if is_patient { 10 } else { 1 })?;
 
         let mut parts = Vec::new();
         for &window in windows.iter() {
@@ -280,6 +282,21 @@ impl Subject<'_> {
             .map(|(old, new)| old.iter().zip(&new.1).filter(|(a, b)| a != b).count() as u64)
             .sum();
         Ok(Outcome { parts, changed })
+    }
+}
+
+/// Runs on this thread for at most `allowance` of its CPU time, so that a busy host changes nothing.
+fn run_for(runtime: &mut Runtime, launch: &Launch, allowance: Duration) -> Result<(), Error> {
+    let spent = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
+    let (stream, completion) = (runtime.create_stream()?, runtime.create_signal(1)?);
+    stream
+        .submit(runtime.machine(), &Packet { command: Command::Dispatch(*launch), completion })?;
+    let limit = spent() + allowance;
+    loop {
+        match runtime.wait(completion, Some(Instant::now() + allowance / 8)) {
+            Err(Error::Timeout(_)) if spent() < limit => {}
+            outcome => return outcome,
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use wavesmith_asm::Options;
 use wavesmith_opt::{Format, Level, Module, Style};
 
-use crate::{brief, module, optimised, run};
+use crate::{brief, label, module, optimised, run};
 
 const SOURCE: &str = "\u{feff}// A kernel.
 .set vgprSum, 2   ; where it goes
@@ -68,8 +68,10 @@ fn distances_follow_the_code() {
 #[test]
 fn passes_stay_in_their_region() {
     let mut module = module("gfx1250", "s_nop 1 ; a: ; s_nop 2 ; b: ; s_nop 3");
-    assert!(module.restrict("b", "a").is_err() && module.restrict("a", "c").is_err());
-    module.restrict("a", "b").unwrap();
+    assert!(
+        module.restrict("b", &label("a")).is_err() && module.restrict("a", &label("c")).is_err()
+    );
+    module.restrict("a", &label("b")).unwrap();
     run(&mut module, "RemoveNop").unwrap();
     assert_eq!(brief(&module), "s_nop 1 ; a: ; b: ; s_nop 3");
 }
@@ -78,7 +80,7 @@ fn passes_stay_in_their_region() {
 fn a_region_keeps_what_the_code_after_it_needs() {
     let source = "a: ; v_mov_b32 v0, 0 ; s_nop 1 ; b: ; v_mov_b32_dpp v1, v0 row_shr:1";
     let mut module = module("gfx942", &format!("s_mov_b32 s0, 0 ; {source}"));
-    module.restrict("a", "b").unwrap();
+    module.restrict("a", &label("b")).unwrap();
     assert!(brief(&optimised(&module, Level::O2)).ends_with(source));
 }
 

@@ -7,7 +7,7 @@ mod pipeline;
 mod rules;
 
 use wavesmith_asm::Options;
-use wavesmith_opt::{Format, Level, Module, Result, Settings};
+use wavesmith_opt::{Format, Level, Module, RegionEnd, Result, Settings};
 
 /// Reads assembly, in which ` ; ` stands for a line end.
 fn module(target: &str, source: &str) -> Module {
@@ -21,6 +21,10 @@ fn module(target: &str, source: &str) -> Module {
 fn brief(module: &Module) -> String {
     let text = module.to_assembly().unwrap();
     text.lines().map(|line| line.trim().replace("_e32", "")).collect::<Vec<_>>().join(" ; ")
+}
+
+fn label(name: &str) -> RegionEnd {
+    RegionEnd::Label(name.into())
 }
 
 /// Runs passes, whose names are separated by spaces, and gives their report.

@@ -2,7 +2,7 @@
 
 use wavesmith_opt::{Invocation, Verdict, verify};
 
-use crate::{brief, module, run, sides};
+use crate::{brief, label, module, run, sides};
 
 const LOAD: &str = "tensor_load_to_lds s[0:3], s[4:11]";
 const WMMA: &str = "v_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[16:23], v[0:7]";
@@ -110,12 +110,18 @@ cases! {
     fold_constants "PeepholeOptimization" [
         "-v_mul_f32 v0, 2.0, v1 ; -v_mul_f32 v0, 2.0, v0 ; +v_mul_f32 v0, 4.0, v1",
         "-v_fma_f32 v0, v1, v2, 1.0 ; -v_add_f32 v0, 1.0, v0 ; +v_fma_f32 v0, v1, v2, 2.0",
-        "-v_add_f32 v0, 0.5, v1 ; -v_mul_f32 v0, 2.0, v0 ; +v_fma_f32 v0, v1, 2.0, 1.0",
+        "-v_add_f32 v0, 0.5, v1 ; -v_mul_f32 v0, 2.0, v0 ; +v_fma_f32 v0, 2.0, v1, 1.0",
         "v_mul_f32 v0, 2.0, v1 ; v_mul_f32 v2, 2.0, v0",
+        "-v_mul_f32 v0, 2.0, v1 ; -v_mul_f32 v2, 2.0, v0 ; +v_mul_f32 v2, 4.0, v1 ; s_endpgm",
     ]
     allocate_registers "RegisterAllocation=apply,classes=v" [
         "-v_mov_b32 v9, 1 ; +v_mov_b32 v1, 1 ; -ds_store_b32 v0, v9 ; +ds_store_b32 v0, v1 ; s_endpgm",
         "ds_store_b32 v0, v9 ; s_endpgm",
+        "v_mov_b32 v9, 1 ; ds_store_b32 v0, v9 ; s_setpc_b64 s[30:31]",
+    ]
+    allocate_each_life "RegisterAllocation=apply,classes=s" [
+        "-s_mov_b32 s7, 1 ; -s_mov_b32 m0, s7 ; -s_mov_b32 s5, 2 ; -s_mov_b32 s7, 3 ; -s_cmp_eq_u32 s5, s7 ; +s_mov_b32 s0, 1 ; +s_mov_b32 m0, s0 ; +s_mov_b32 s0, 2 ; +s_mov_b32 s1, 3 ; +s_cmp_eq_u32 s0, s1 ; s_endpgm",
+        "-s_load_b64 s[8:9], s[0:1], 0x0 ; +s_load_b64 s[2:3], s[0:1], 0x0 ; s_endpgm",
     ]
     allocate_in_shadow "RegisterAllocation" ["v_mov_b32 v9, 1 ; ds_store_b32 v0, v9 ; s_endpgm"]
 }
@@ -133,6 +139,49 @@ fn barriers_merge_only_in_loops_and_with_other_tokens() {
         run(&mut module, "MergeBarrier").unwrap();
         assert_eq!(brief(&module).matches("s_barrier_signal").count(), barriers);
         assert_eq!(brief(&module).contains("st.token:0,1"), barriers == 1);
+    }
+}
+
+#[test]
+fn the_cluster_barrier_spares_a_live_scc() {
+    for (after, copies) in [("s_cselect_b32 s20, 1, 0", 2), ("s_cmp_eq_u32 s20, 0", 1)] {
+        let mut module = module("gfx1250", &format!("s_barrier_wait -1 ; {LOAD} ; {after}"));
+        run(&mut module, "InsertClusterBarrier").unwrap();
+        let text = brief(&module);
+        assert_eq!(text.matches("s_barrier_signal -3").count(), copies, "{text}");
+        assert_eq!(
+            text.contains("s_cmp_eq_u32 0, 0") && text.contains("s_cmp_lg_u32 0, 0"),
+            copies == 2
+        );
+    }
+}
+
+#[test]
+fn a_region_leaves_what_the_code_around_it_expects() {
+    for (passes, case) in [
+        (
+            "RemoveWaitCnt WaitCntInsertion",
+            "a: ; ds_load_b32 v1, v0 ; -s_wait_dscnt 0 ; v_mov_b32 v2, 0 ; +s_wait_dscnt 0x0 ; b: ; v_mov_b32 v3, v1",
+        ),
+        (
+            "RemoveWaitCnt WaitCntInsertion",
+            "a: ; ds_load_b32 v1, v0 ; -s_wait_dscnt 0 ; b: ; v_mov_b32 v3, v2",
+        ),
+        (
+            "RemoveNop InsertCoexecHazard",
+            "a: ; v_rcp_f32 v1, v0 ; -v_nop ; s_mov_b32 s0, 0 ; +v_nop ; b: ; v_mov_b32 v3, v1",
+        ),
+        ("RemoveWaitAlu", "a: ; s_setreg_imm32_b32 hwreg(26,0,2), 0 ; b: ; v_mov_b32 v3, v1"),
+        (
+            "InsertVgprMsb",
+            "s_set_vgpr_msb 1 ; a: ; v_mov_b32 v0, v1 ; -s_set_vgpr_msb 0 ; +s_set_vgpr_msb 0x100 ; v_mov_b32 v0, v1 ; -s_set_vgpr_msb 2 ; +s_set_vgpr_msb 2 ; b: ; v_mov_b32 v0, v1",
+        ),
+    ] {
+        let [input, output] = sides(case);
+        let mut module = module("gfx1250", &input);
+        module.restrict("a", &label("b")).unwrap();
+        run(&mut module, passes).unwrap();
+        assert_eq!(brief(&module), output, "{passes}");
     }
 }
 
@@ -194,7 +243,10 @@ fn analyses_report_and_fail() {
     );
     assert!(outcome("HazardGapAnalysis", "v_rcp_f32 v0, v1 ; v_nop ; v_mov_b32 v2, v0").is_ok());
     assert!(outcome("HazardGapAnalysis", "v_rcp_f32 v0, v1 ; v_mov_b32 v2, v0").is_err());
-    assert!(outcome("Gfx1250Hazard", "s_load_b32 s0, s[0:1], 0").is_err());
+    assert!(outcome("Gfx1250Hazard", "s_load_b64 s[0:1], s[0:1], 0").is_err());
+    assert!(outcome("Gfx1250Hazard", "s_load_b32 s0, s[0:1], 0").is_ok());
+    let mixed = "ds_load_b32 v1, v0 // st.token:0 ; ds_load_b32 v2, v0";
+    assert!(outcome("BuildImplicitDependency", mixed).is_err());
     assert_eq!(
         outcome("AccumulateInstructionSize", "s_nop 0 ; s_mov_b32 s0, 1000").unwrap(),
         "STINKY_TOTAL_INST_BYTES = 12\n"

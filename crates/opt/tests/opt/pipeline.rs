@@ -90,3 +90,52 @@ fn the_estimate_waits_for_latencies() {
         8
     );
 }
+
+/// `-O2` must leave each case with just the changes that it shows.
+fn optimises_to(cases: &[&str]) {
+    for case in cases {
+        let [input, output] = crate::sides(case);
+        assert_eq!(brief(&optimised(&module("gfx942", &input), Level::O2)), output);
+    }
+}
+
+#[test]
+fn code_that_is_reached_by_arithmetic_keeps_its_layout() {
+    const ADD: &str = "s_getpc_b64 s[0:1] ; s_add_u32 s0, s0";
+    const JUMP: &str = "s_addc_u32 s1, s1, 0 ; s_setpc_b64 s[0:1]";
+    const DEAD: &str = "v_mov_b32 v1, 1 ; v_mov_b32 v1, 2";
+    optimises_to(&[
+        &format!(
+            "ds_read_b32 v1, v0 ; +s_waitcnt lgkmcnt(0) ; {ADD}, s2 ; {JUMP} ; {DEAD} ; s_branch end ; end: ; -{DEAD}"
+        ),
+        &format!("{ADD}, 20 ; {JUMP} ; {DEAD} ; -{DEAD}"),
+        &format!(
+            "{ADD}, table@rel32@lo+4 ; s_add_u32 s0, s0, s2 ; {JUMP} ; -{DEAD} ; table: ; {DEAD}"
+        ),
+        "v_mov_b32 v1, v2 ; s_getpc_b64 s[0:1] ; v_add_u32 v2, v1, v3 ; s_setpc_b64 s[0:1]",
+    ]);
+}
+
+#[test]
+fn an_indexed_move_is_not_a_copy() {
+    optimises_to(&[
+        "s_set_gpr_idx_on s0, gpr_idx(DST) ; v_mov_b32 v2, v2 ; s_set_gpr_idx_off",
+        "-v_mov_b32 v2, v2 ; s_endpgm",
+    ]);
+}
+
+#[test]
+fn a_wait_between_a_store_and_a_scalar_load_stays() {
+    let descriptor = ".amdhsa_next_free_vgpr 8 ; .amdhsa_next_free_sgpr 8 ; .amdhsa_accum_offset 8";
+    let kernel = |code| {
+        format!(
+            "k: ; {code} ; s_endpgm ; .rodata ; .amdhsa_kernel k ; {descriptor} ; .end_amdhsa_kernel"
+        )
+    };
+    optimises_to(&[
+        &kernel(
+            "global_store_dword v0, v1, s[0:1] ; s_waitcnt vmcnt(0) ; s_load_dword s2, s[0:1], 0",
+        ),
+        &kernel("global_store_dword v0, v1, s[0:1] ; -s_waitcnt vmcnt(0) ; s_mov_b32 s2, 0"),
+    ]);
+}

@@ -86,6 +86,53 @@ fn waits_hold_on_every_path() {
 }
 
 #[test]
+fn paths_that_no_value_takes_need_no_wait() {
+    const LOAD: &str = "ds_read_b32 v1, v0";
+    const USE: &str = "v_mov_b32 v1, 0 ; b: ; s_endpgm";
+    const WAIT: &str = "+s_waitcnt lgkmcnt(0)";
+    // The load runs if s0 is above 2.
+    let start =
+        format!("s_cmp_le_u32 s0, 2 ; s_cbranch_scc1 a ; {LOAD} ; a: ; s_sub_u32 s0, s0, 1");
+    // It runs in the last trip if the count that s1 keeps was odd.
+    let trips = format!(
+        "s_mov_b32 s1, s0 ; top: ; s_sub_u32 s0, s0, 1 ; s_cmp_eq_u32 s0, 0 ; s_cbranch_scc1 odd ; \
+         s_sub_u32 s0, s0, 1 ; s_cmp_eq_u32 s0, 0 ; s_cbranch_scc0 top ; s_branch a ; odd: ; {LOAD} ; \
+         a: ; s_and_b32 s2, s1, 1"
+    );
+    holds(&[
+        (
+            "gfx942",
+            &format!("{start} ; s_cmp_eq_u32 s0, 1 ; s_setprio 0 ; s_cbranch_scc0 b ; {USE}"),
+        ),
+        ("gfx942", &format!("{start} ; s_cmp_eq_u32 s0, 2 ; s_cbranch_scc0 b ; {WAIT} ; {USE}")),
+        ("gfx942", &format!("{start} ; s_cmp_lt_i32 s0, 0 ; s_cbranch_scc0 b ; {WAIT} ; {USE}")),
+        ("gfx942", &format!("{trips} ; s_cbranch_scc1 b ; {USE}")),
+        ("gfx942", &format!("{trips} ; s_cbranch_scc0 b ; {WAIT} ; {USE}")),
+    ]);
+}
+
+#[test]
+fn disputed_hazards_are_filled_but_not_reported() {
+    const MFMA: &str = "v_mfma_f32_16x16x16f16 a[0:3], v[0:1], v[2:3], a[0:3]";
+    for case in [
+        &format!(
+            "v_mov_b32 v0, 0 ; v_mfma_f32_16x16x16f16 a[4:7], v[4:5], v[2:3], 0 ; +s_nop 0 ; {MFMA}"
+        ),
+        "s_mov_b32 m0, 0 ; +s_nop 0 ; buffer_load_dword v0, s[0:3], 0 offen lds",
+        "v_cmp_eq_u32 vcc, v0, v1 ; +s_nop 4 ; v_mov_b32 v2, src_vccz",
+    ] {
+        let [input, output] = sides(case);
+        let before = module("gfx90a", &input);
+        assert!(broken_rules(&before).is_empty(), "{case}");
+        assert_eq!(brief(&optimised(&before, Level::O0)), output);
+    }
+    holds(&[
+        ("gfx90a", &format!("v_mov_b32 v0, 0 ; s_mov_b32 s0, 0 ; +s_nop 0 ; {MFMA}")),
+        ("gfx942", "s_mov_b32 m0, 0 ; +s_nop 0 ; global_load_lds_dword v0, s[0:1]"),
+    ]);
+}
+
+#[test]
 fn a_full_counter_is_a_wait() {
     let after = |count, wait| {
         format!(
@@ -175,6 +222,16 @@ fn code_without_waits_is_ordered_at_barriers() {
             "gfx1250",
             "ds_store_b32 v0, v1 // st.token:0 ; ds_store_b32 v0, v1 // st.token:1 ; +s_wait_dscnt 0x1 ; s_barrier_signal -1 // st.token:0",
         ),
+        ("gfx1250", "global_load_b32 v1, v0, s[0:1] ; s_barrier_signal -1 // st.token:0"),
+        ("gfx1201", "global_inv scope:SCOPE_SE ; global_load_b32 v1, v0, s[0:1]"),
+        (
+            "gfx1201",
+            "global_wb scope:SCOPE_SYS ; +s_wait_storecnt 0x0 ; global_store_b32 v0, v1, s[0:1]",
+        ),
+        (
+            "gfx942",
+            "s_store_dword s2, s[0:1], 0 ; +s_waitcnt lgkmcnt(0) ; global_load_dword v1, v0, s[0:1]",
+        ),
         (
             "gfx1250",
             "tensor_load_to_lds s[0:3], s[4:11] // st.token:0 ; ds_load_b32 v1, v0 // st.token:1",
@@ -198,6 +255,14 @@ fn the_halves_of_a_register_arrive_apart() {
     };
     assert!(rules("ds_write_b16").is_empty());
     assert_eq!(rules("ds_write_b32"), ["missing-wait"]);
+    let after_flat = |load| {
+        broken_rules(&module(
+            "gfx1100",
+            &format!("flat_load_d16_b16 v1, v[2:3] ; {load} v1, off, off"),
+        ))
+    };
+    assert!(after_flat("scratch_load_d16_hi_b16").is_empty());
+    assert_eq!(after_flat("scratch_load_b32"), ["missing-wait"]);
     let high = |target| {
         broken_rules(&module(target, "ds_read_u16_d16 v1, v0 ; ds_write_b16_d16_hi v0, v1"))
     };

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, bail};
 use wavesmith_opt::passes::PASSES;
-use wavesmith_opt::{Format, Invocation, Level, Module, Settings, Verdict, verify};
+use wavesmith_opt::{Format, Invocation, Level, Module, RegionEnd, Settings, Verdict, verify};
 
 use super::asm::SourceOptions;
 use crate::input::Contents;
@@ -93,7 +93,7 @@ impl Opt {
         }
         let located = |error| anyhow!(locate(path, &error));
         if let Some((from, to)) = self.from_label.as_ref().zip(self.to_label.as_ref()) {
-            module.restrict(from, to).map_err(located)?;
+            module.restrict(from, &RegionEnd::Label(to.clone())).map_err(located)?;
         }
         let before = (self.verify || self.remarks).then(|| module.clone());
         self.transform(&mut module).map_err(located)?;

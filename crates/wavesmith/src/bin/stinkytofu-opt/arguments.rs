@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use wavesmith_isa::Target;
-use wavesmith_opt::{Invocation, Level, Settings, Style};
+use wavesmith_opt::{Invocation, Level, RegionEnd, Settings, Style};
 
 pub const USAGE: &str = "\
 Optimise AMD GPU assembly. This is `wavesmith opt` with StinkyTofu's options and output.
@@ -17,6 +17,7 @@ Usage: stinkytofu-opt [--arch A] FILE [OPTIONS] [--NamePass[=ARG,...]]...
   --emit-asm, --print-output     Write assembly (the default for *.s), or IR
   -o FILE                        Write there instead of to standard output
   --from-label L --to-label L    Change only this region
+  --to-after-branch-to L         End the region with the last branch to L instead
   --preserve-symbolic-regs       Keep symbols in registers
   --preserve-comments            Keep comments at the ends of lines
   --vgpr-msb-mode=MODE           none, msb8 or msb16 [default: msb16]
@@ -56,7 +57,7 @@ pub struct Arguments {
     pub level: Option<Level>,
     pub passes: Vec<Invocation>,
     pub from_label: Option<String>,
-    pub to_label: Option<String>,
+    pub region_end: Option<RegionEnd>,
     pub emit_asm: bool,
     pub print_output: bool,
     pub style: Style,
@@ -98,7 +99,8 @@ impl Arguments {
                 "--emit-asm" => it.emit_asm = true,
                 "--print-output" => it.print_output = true,
                 "--from-label" => it.from_label = Some(value()?),
-                "--to-label" => it.to_label = Some(value()?),
+                "--to-label" => it.region_end = Some(RegionEnd::Label(value()?)),
+                "--to-after-branch-to" => it.region_end = Some(RegionEnd::LastBranchTo(value()?)),
                 "--preserve-symbolic-regs" => it.style.symbolic_registers = true,
                 "--preserve-comments" => it.style.comments = true,
                 // We do both without being asked.
@@ -135,7 +137,7 @@ impl Arguments {
         }
         if it.level.is_some() && !it.passes.is_empty() {
             bail!("-O and pass flags exclude each other");
-        } else if it.from_label.is_some() != it.to_label.is_some() {
+        } else if it.from_label.is_some() != it.region_end.is_some() {
             bail!("--from-label and --to-label must be given together");
         }
         Ok(it)

@@ -49,7 +49,7 @@ fn run(arguments: &Arguments) -> Result<String> {
         .unknown_lines
         .iter()
         .for_each(|error| eprintln!("Warning: {}: {error}; it is kept as it is", name()));
-    if let Some((from, to)) = arguments.from_label.as_ref().zip(arguments.to_label.as_ref()) {
+    if let Some((from, to)) = arguments.from_label.as_ref().zip(arguments.region_end.as_ref()) {
         module.restrict(from, to).with_context(name)?;
     }
     let before = (arguments.verify || arguments.remarks).then(|| module.clone());
@@ -111,6 +111,10 @@ fn transform(module: &mut Module, arguments: &Arguments) -> Result<()> {
             outcome
         };
     if let Some(level) = arguments.level {
+        let tokens: Invocation = "MemTokenConsistencyCheck".parse()?;
+        stage(module, tokens.pass.name, &|module, report| {
+            module.run(&tokens, &arguments.settings, report)
+        })?;
         stage(module, "Pipeline", &|module, _| module.change(|function| function.optimise(level)))?;
     }
     let is_wanted =
