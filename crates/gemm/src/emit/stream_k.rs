@@ -182,7 +182,8 @@ impl<'a> Slot<'a> {
             code.add_product(window.base, wave, bytes);
             window.bound(code, bytes.into());
         });
-        let flag = Address { register: vector!(code, "v_mov_b32", 0), offset: 0 };
+        // Only lane 0 is in range. A second lane's store could land after the flag has been cleared.
+        let flag = Address { register: code.evaluated(&(&shape.lane * bytes)), offset: 0 };
         let sums = Address { register: code.evaluated(&(&shape.lane * 16)), offset: FLAG_BYTES };
         Self { kernel, window, flag, sums }
     }
