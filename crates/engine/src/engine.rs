@@ -1,17 +1,14 @@
-//! The choice of engine, and the translations that all workers share.
+//! The choice of engine.
 
 use std::fmt;
 use std::str::FromStr;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex};
 
-use rustc_hash::FxHashMap;
-use wavesmith_memory::View;
-use wavesmith_semantics::region::{Entry, Instrument, Region};
+use wavesmith_semantics::region::Instrument;
 
+use crate::cache::Cache;
 use crate::jit::Isa;
-use crate::translation::Translation;
+use crate::lock;
 
 /// How the IR is run. Every kind gives the same bits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -88,26 +85,12 @@ pub enum EngineError {
     Unavailable(EngineKind),
 }
 
-/// A translation, and the code epoch in which memory was last seen to hold its code.
-type Checked = (Arc<Translation>, AtomicU64);
-
-/// When the cached translations have this many IR instructions, some 300 MB with their code, the
-/// cache starts afresh.
-const CACHE_LIMIT: usize = 2 << 20;
-
-#[derive(Default)]
-struct Cache {
-    /// A worker that finds an empty cell waits for the one that is filling it.
-    cells: FxHashMap<Entry, Arc<OnceLock<Checked>>>,
-    size: usize,
-}
-
 /// The translated code of one address space.
 pub struct Engine {
     kind: EngineKind,
     warms_up: bool,
     instruments: Vec<Arc<dyn Instrument>>,
-    cache: Mutex<Cache>,
+    cache: Mutex<Arc<Cache>>,
 }
 
 impl Engine {
@@ -117,7 +100,7 @@ impl Engine {
             kind: kind.resolve()?,
             warms_up: kind == EngineKind::Auto,
             instruments: Vec::new(),
-            cache: Mutex::default(),
+            cache: Mutex::new(Cache::new()),
         })
     }
 
@@ -139,42 +122,21 @@ impl Engine {
         }
     }
 
-    fn cache(&self) -> std::sync::MutexGuard<'_, Cache> {
-        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Whether code runs in the interpreter for a while before it is compiled.
+    pub(crate) fn warms_up(&self) -> bool {
+        self.warms_up
     }
 
-    /// The translation of the code that is at `entry` in the given code epoch.
-    ///
-    /// A new epoch rarely touches the code that has run, so translations are compared with memory
-    /// and kept. A library that loads its code objects one by one compiles nothing twice.
-    pub(crate) fn translation(
-        &self,
-        entry: &Entry,
-        view: &mut View,
-        epoch: u64,
-    ) -> Arc<Translation> {
-        let mut read_code = |address: u64, bytes: &mut [u8]| match view.read(address, bytes) {
-            Ok(()) => bytes.len(),
-            Err(error) => error.address.wrapping_sub(address) as usize,
-        };
-        loop {
-            let cell = self.cache().cells.entry(*entry).or_default().clone();
-            let (translation, checked) = cell.get_or_init(|| {
-                let instruments = Vec::from_iter(self.instruments.iter().map(|it| &**it));
-                let region = Region::translate(entry, &mut read_code, &instruments);
-                let mut cache = self.cache();
-                cache.size += region.function.insts.len();
-                if cache.size > CACHE_LIMIT {
-                    *cache = Cache::default();
-                }
-                drop(cache);
-                (Arc::new(Translation::new(region, entry.mode, self.warms_up)), epoch.into())
-            });
-            if checked.load(Relaxed) >= epoch || translation.region.is_current(&mut read_code) {
-                checked.fetch_max(epoch, Relaxed);
-                return translation.clone();
-            }
-            self.cache().cells.remove(entry);
+    pub(crate) fn instruments(&self) -> Vec<&dyn Instrument> {
+        self.instruments.iter().map(|instrument| &**instrument).collect()
+    }
+
+    /// The cache, which starts afresh if it is full.
+    pub(crate) fn cache(&self) -> Arc<Cache> {
+        let mut cache = lock(&self.cache);
+        if cache.is_full() {
+            *cache = Cache::new();
         }
+        cache.clone()
     }
 }

@@ -7,7 +7,7 @@ use wavesmith_semantics::{Mode, set_bits};
 
 use crate::effects::{Memory, Operands, dword_args, full_fence, poll_cost};
 use crate::worker::Budget;
-use crate::{Fault, Wave};
+use crate::{Fault, Wave, wave};
 
 /// Where each value of a function lies among the interpreter's cells.
 pub struct Layout {
@@ -118,6 +118,7 @@ impl Interpreter {
             match f[value].op {
                 Op::Const(bits) => cells[0] = bits,
                 Op::Table(index) => extend(cells, &f.tables[index as usize]),
+                Op::Argument(index) => cells[0] = memory.arguments[usize::from(index)].into(),
                 Op::Get(reg) => extend(cells, wave.register(reg)),
                 op => unreachable!("{op:?} does not float"),
             }
@@ -156,6 +157,7 @@ impl Interpreter {
                     }
                     wave.set_pc(values.uniform(exit.pc));
                     wave.set_mode(Mode(values.uniform(exit.mode)));
+                    wave.words[wave::LINK] = exit.link.0 + values.uniform(exit.link.1) as u32;
                     return Ok(exit.stop);
                 }
             }
@@ -262,7 +264,9 @@ fn execute(
         Op::Note(operation) => operands.noted[operation.index()] = 1,
         Op::Count(instructions) => budget.left -= i64::from(instructions),
         Op::OverBudget => result[0] = (budget.left < 0).into(),
-        Op::Const(_) | Op::Table(_) | Op::Get(_) | Op::Param => unreachable!("in a block's body"),
+        Op::Const(_) | Op::Table(_) | Op::Get(_) | Op::Argument(_) | Op::Param => {
+            unreachable!("in a block's body")
+        }
     }
     Ok(())
 }

@@ -4,14 +4,16 @@
 //! runs a [`Workgroup`] until it finishes or should make room for another.
 
 mod barriers;
+mod cache;
 mod effects;
 mod engine;
 mod fault;
 mod interpreter;
 mod jit;
-mod recent;
 mod requests;
+mod router;
 mod snapshot;
+mod specialisation;
 #[cfg(test)]
 mod tests;
 mod translation;
@@ -21,7 +23,13 @@ mod workgroup;
 
 pub use engine::{Engine, EngineError, EngineKind};
 pub use fault::{Fault, FaultKind};
+pub use specialisation::{Findings, Specialisation};
 pub use wave::Wave;
 pub use wavesmith_semantics::region::Precision;
-pub use worker::{Counters, Outcome, Worker};
+pub use worker::{Counters, Outcome, Series, Worker};
 pub use workgroup::{Shape, WaveStatus, Workgroup};
+
+/// Locks a mutex. A thread that panics takes the machine down, so poison does not matter.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -5,8 +5,10 @@ use wavesmith_semantics::{Mode, Reg};
 /// Places in a wave, in dwords. The scalar registers come first.
 pub(crate) const PC: usize = Reg::SCALARS;
 pub(crate) const MODE: usize = PC + 2;
+/// The [link](crate::cache) to the wave's next translation, if it is known.
+pub(crate) const LINK: usize = MODE + 2;
 /// The vector registers start on a cache line.
-pub(crate) const VECTORS: usize = (MODE + 2).next_multiple_of(16);
+pub(crate) const VECTORS: usize = (LINK + 1).next_multiple_of(16);
 
 /// The place of a register, or of its lane 0, in dwords.
 #[inline]

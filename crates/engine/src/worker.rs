@@ -1,5 +1,6 @@
 //! Runs the waves of a workgroup in turn, on one thread.
 
+use std::array::from_fn;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -7,15 +8,16 @@ use wavesmith_isa::Operation;
 use wavesmith_memory::View;
 use wavesmith_semantics::ir::Stop;
 use wavesmith_semantics::region::{Entry, Precision};
-use wavesmith_semantics::{Cause, Reg, set_bits};
+use wavesmith_semantics::{Cause, Mode, Reg, set_bits};
 
 use crate::barriers::Barriers;
+use crate::cache::FIRST_LINK;
 use crate::effects::Memory;
 use crate::interpreter::Interpreter;
 use crate::jit::{Isa, Runtime, Session};
-use crate::recent::{Key, Recent};
+use crate::router::Router;
 use crate::workgroup::Turns;
-use crate::{Engine, Fault, FaultKind, Shape, Wave, Workgroup};
+use crate::{Engine, Fault, FaultKind, Shape, Specialisation, Wave, Workgroup, wave};
 
 /// How many instructions a wave runs before it lets others run: about a millisecond of compiled
 /// code.
@@ -29,6 +31,10 @@ pub(crate) struct Budget {
     pub penalties: i64,
     /// What the earlier waves of a batch have spent. Each had a budget of its own.
     pub of_earlier_waves: i64,
+    /// How many waves a batch may have, and how much they may spend before they stop at a barrier
+    /// that all have reached.
+    pub waves: usize,
+    pub allowance: i64,
 }
 
 impl Budget {
@@ -61,6 +67,16 @@ pub struct Counters {
     pub compile_time: Duration,
 }
 
+/// Workgroups that start alike, and may run one after another in the same [`Workgroup`].
+pub trait Series {
+    /// The scalar registers that tell the next one from the last, unless the series ends here. The
+    /// worker has run so many instructions since its counters were taken.
+    fn next(&mut self, wave_instructions: u64) -> Option<[(Reg, u32); 3]>;
+
+    /// Gives a wave the other registers that it starts with, apart from its place in the code.
+    fn reset(&self, index: usize, wave: Wave<&mut [u32]>);
+}
+
 /// One thread's means of running workgroups.
 pub struct Worker {
     view: View,
@@ -70,8 +86,9 @@ pub struct Worker {
 
 /// Takes each wave from translation to translation.
 struct Scheduler {
-    engine: Arc<Engine>,
-    recent: Recent,
+    router: Router,
+    /// The code epoch for which the runtime's links are right.
+    epoch: u64,
     /// Those of the workgroup that runs.
     hooks: u32,
     interpreter: Interpreter,
@@ -84,12 +101,12 @@ impl Worker {
     /// Its thread must have the default floating-point environment (MXCSR 0x1f80) when it runs.
     pub fn new(engine: Arc<Engine>, view: View) -> Worker {
         let runtime = Runtime::new(engine.isa().unwrap_or(Isa::Avx2));
-        let recent = Recent::new();
+        let router = Router::new(engine);
         let (interpreter, counters) = Default::default();
         Worker {
             view,
             runtime,
-            scheduler: Scheduler { engine, recent, hooks: 0, interpreter, counters },
+            scheduler: Scheduler { router, epoch: 0, hooks: 0, interpreter, counters },
         }
     }
 
@@ -114,16 +131,66 @@ impl Worker {
         operations
     }
 
+    /// The guest instructions that [`Worker::take_counters`] would report.
+    #[inline]
+    pub fn wave_instructions(&self) -> u64 {
+        self.scheduler.counters.wave_instructions
+    }
+
     /// Lets go of guest memory, before the thread goes idle.
     pub fn release(&mut self) {
         self.view.release();
+        self.leave_full_cache();
+    }
+
+    #[inline]
+    fn leave_full_cache(&mut self) {
+        let router = &mut self.scheduler.router;
+        if router.cache.is_full() {
+            *router = Router::new(router.engine.clone());
+            self.runtime.unlink_all();
+        }
+    }
+
+    /// Has a workgroup that is about to start run specialised code. It must be as `specialisation`
+    /// describes, and `arguments` must have each [argument](wavesmith_semantics::ir::Op::Argument).
+    #[inline]
+    pub fn specialise(
+        &mut self,
+        group: &mut Workgroup,
+        specialisation: &Arc<Specialisation>,
+        arguments: &Arc<[u32]>,
+    ) {
+        assert!(group.shape == specialisation.shape && group.hooks == 0);
+        if !Arc::ptr_eq(&group.arguments, arguments) {
+            group.arguments = arguments.clone();
+        }
+        let router = &mut self.scheduler.router;
+        group.link(router.cache.number, router.start(specialisation).iter().copied());
     }
 
     /// Runs a workgroup until it finishes or should let others run.
     ///
     /// After a fault, its registers are unspecified and it should not be run again.
     pub fn run(&mut self, group: &mut Workgroup) -> Result<Outcome, Box<Fault>> {
+        self.run_series(group, None)
+    }
+
+    /// Runs a workgroup that has just been started, and then for as long as each finishes, those of
+    /// `series`. That spares short ones most of the cost of starting. The outcome is the last one's.
+    pub fn run_series(
+        &mut self,
+        group: &mut Workgroup,
+        series: Option<&mut dyn Series>,
+    ) -> Result<Outcome, Box<Fault>> {
+        self.leave_full_cache();
+        let cache = self.scheduler.router.cache.number;
+        if group.cache != cache {
+            group.link(cache, std::iter::repeat(0));
+        }
         let Workgroup {
+            cache: _,
+            arguments,
             shape,
             wave_words,
             registers,
@@ -138,11 +205,15 @@ impl Worker {
             self.runtime.forget_spans();
         }
         let epoch = self.view.space().code_epoch();
-        self.scheduler.recent.validate((shape.context, shape.precision, *hooks, epoch));
+        if std::mem::replace(&mut self.scheduler.epoch, epoch) != epoch {
+            self.runtime.unlink_all();
+        }
+        self.runtime.set_arguments(arguments);
         self.scheduler.hooks = *hooks;
         let (lanes, wave_scratch_bytes) = (shape.lanes(), shape.wave_scratch_bytes());
         let memory = Memory {
             view: &mut self.view,
+            arguments,
             lds,
             scratch,
             wave_scratch_bytes,
@@ -151,8 +222,62 @@ impl Worker {
             attachments,
         };
         let mut waves = Waves { registers, wave_words: *wave_words, lanes, turns, barriers };
-        self.runtime
-            .with_session(memory, |session| self.scheduler.run(session, &mut waves, shape, epoch))
+        let mut series = series.map(|series| (series, Beginning::of(&mut waves)));
+        self.runtime.with_session(memory, |session| {
+            loop {
+                let outcome = self.scheduler.run(session, &mut waves, shape)?;
+                let Scheduler { router, counters, .. } = &mut self.scheduler;
+                let may_go_on =
+                    outcome == Outcome::Finished && !router.has_given_up && !router.cache.is_full();
+                if let Some((series, beginning)) = series.as_mut().filter(|_| may_go_on)
+                    && let Some(ids) = series.next(counters.wave_instructions)
+                {
+                    router.specialised += u64::from(beginning.links[0] != 0);
+                    beginning.repeat(&mut waves, *series, ids, shape.precision);
+                } else {
+                    return Ok(outcome);
+                }
+            }
+        })
+    }
+}
+
+/// Where the waves of a series start.
+struct Beginning {
+    ready: u64,
+    /// The program counter and the mode.
+    place: [u32; 4],
+    links: [u32; 64],
+}
+
+impl Beginning {
+    fn of(waves: &mut Waves<'_>) -> Beginning {
+        let (ready, mut links) = (waves.turns.ready, [0; _]);
+        set_bits(ready).for_each(|index| links[index] = waves.words(index)[wave::LINK]);
+        Beginning { ready, place: from_fn(|index| waves.words(0)[wave::PC + index]), links }
+    }
+
+    #[inline(always)]
+    fn repeat(
+        &self,
+        waves: &mut Waves<'_>,
+        series: &dyn Series,
+        ids: [(Reg, u32); 3],
+        precision: Precision,
+    ) {
+        let (count, lanes) = (self.ready.count_ones() as usize, waves.lanes);
+        if !waves.turns.has_kept_registers(precision) {
+            (0..count)
+                .for_each(|index| series.reset(index, Wave { words: waves.words(index), lanes }));
+        }
+        *waves.turns = Turns { ready: self.ready, ..Turns::default() };
+        for (index, &link) in self.links[..count].iter().enumerate() {
+            let words = &mut waves.registers[index * waves.wave_words..][..wave::VECTORS];
+            words[wave::PC..wave::LINK].copy_from_slice(&self.place);
+            words[wave::LINK] = link;
+            // As a byte, the place needs no check.
+            ids.into_iter().for_each(|(reg, id)| words[usize::from(reg.index() as u8)] = id);
+        }
     }
 }
 
@@ -171,10 +296,24 @@ impl Waves<'_> {
         &mut self.registers[index * self.wave_words..][..self.wave_words]
     }
 
+    /// What tells one translation from another within a workgroup: the address, the mode, and
+    /// whether EXEC is full.
     #[inline(always)]
-    fn key(&mut self, index: usize) -> Key {
+    fn key(&mut self, index: usize) -> (u64, Mode, bool) {
         let wave = Wave { lanes: self.lanes, words: self.words(index) };
-        Key { pc: wave.pc(), mode: wave.mode(), full_exec: wave.has_full_exec() }
+        (wave.pc(), wave.mode(), wave.has_full_exec())
+    }
+
+    /// Gives a link to a wave, and to those after it that lack one and are at the same place.
+    #[inline(always)]
+    fn share_link(&mut self, first: usize, link: u32) {
+        let key = self.key(first);
+        for index in first..first + (self.turns.ready >> first).trailing_ones() as usize {
+            if self.words(index)[wave::LINK] >= FIRST_LINK || self.key(index) != key {
+                break;
+            }
+            self.words(index)[wave::LINK] = link;
+        }
     }
 
     /// The fault of the waves that are `stuck`, each at an address, and of those that wait for them.
@@ -182,7 +321,7 @@ impl Waves<'_> {
     pub fn deadlock(&mut self, mut stuck: Vec<(usize, u64)>) -> Box<Fault> {
         const WAIT_BYTES: u64 = 4;
         let waiting = set_bits(self.turns.held_up).chain(set_bits(self.turns.at_barrier));
-        stuck.extend(waiting.map(|index| (index, self.key(index).pc - WAIT_BYTES)));
+        stuck.extend(waiting.map(|index| (index, self.key(index).0 - WAIT_BYTES)));
         let (wave, pc) = stuck[0];
         stuck.sort_unstable();
         Box::new(Fault { wave, pc, lane: None, kind: FaultKind::Deadlock { waits: stuck } })
@@ -196,20 +335,22 @@ impl Scheduler {
         session: &mut Session<'_, '_>,
         waves: &mut Waves<'_>,
         shape: &Shape,
-        epoch: u64,
     ) -> Result<Outcome, Box<Fault>> {
         let is_stepping = shape.precision == Precision::Step;
         let (mut spent, mut stuck) = (0, Vec::new());
         loop {
             let (mut to_run, cut) = waves.turns.next_round();
             while to_run != 0 {
-                let (mut index, mut budget) = (
-                    to_run.trailing_zeros() as usize,
-                    Budget { left: BUDGET - cut, penalties: cut, ..Budget::default() },
-                );
+                let mut index = to_run.trailing_zeros() as usize;
+                let mut budget = Budget { left: BUDGET - cut, penalties: cut, ..Budget::default() };
+                let runs_alone = is_stepping || waves.turns.shuffle.is_some();
+                budget.waves = if runs_alone { 1 } else { shape.waves };
                 let stop = loop {
+                    let may_go_round = !runs_alone && stuck.is_empty();
+                    let left = BUDGET * shape.waves as i64 - spent - budget.of_earlier_waves;
+                    budget.allowance = if may_go_round { left } else { 0 };
                     let (last, stop) =
-                        match self.run_region(session, waves, index, (shape, epoch), &mut budget) {
+                        match self.run_region(session, waves, index, shape, &mut budget) {
                             // The others run on, to show where they wait.
                             Err(fault) if fault.kind == Cause::Deadlock.into() => {
                                 stuck.push((fault.wave, fault.pc));
@@ -254,37 +395,59 @@ impl Scheduler {
         }
     }
 
-    /// Runs a wave through one translation, and maybe the waves after it. Returns the last that ran.
+    /// Runs a wave for a while, and maybe the waves after it. Returns the last that ran.
     #[inline(always)]
     fn run_region(
         &mut self,
         session: &mut Session<'_, '_>,
         waves: &mut Waves<'_>,
         index: usize,
-        (&Shape { context, precision, .. }, epoch): (&Shape, u64),
+        &Shape { context, precision, .. }: &Shape,
         budget: &mut Budget,
     ) -> Result<(usize, Stop), Box<Fault>> {
-        let key @ Key { pc, mode, full_exec } = waves.key(index);
-        let translation = self.recent.get(key, || {
-            let (started, entry) = (
-                Instant::now(),
-                Entry { context, precision, pc, mode, full_exec, hooks: self.hooks },
-            );
-            let translation = self.engine.translation(&entry, session.memory.view, epoch);
-            self.counters.compile_time += started.elapsed();
-            translation
-        });
-        let f = &translation.region.function;
+        let mut link = waves.words(index)[wave::LINK];
+        if link < FIRST_LINK {
+            let (pc, mode, full_exec) = waves.key(index);
+            let entry = Entry { context, precision, pc, mode, full_exec, hooks: self.hooks };
+            // A new cache takes over when the workgroup runs again.
+            let Some(found) = self.router.find(entry) else { return Ok((index, Stop::Yield)) };
+            link = found;
+            waves.share_link(index, link);
+        }
+        match session.is_linked(link) {
+            true => session.run(waves, index, budget),
+            false => self.run_unlinked(session, waves, (index, link), budget),
+        }
+    }
+
+    /// Does the same for a link that has no machine code in this worker yet.
+    #[inline(never)]
+    fn run_unlinked(
+        &mut self,
+        session: &mut Session<'_, '_>,
+        waves: &mut Waves<'_>,
+        (index, link): (usize, u32),
+        budget: &mut Budget,
+    ) -> Result<(usize, Stop), Box<Fault>> {
+        let (isa, compile_time) = (self.router.engine.isa(), &mut self.counters.compile_time);
+        let Some(translation) =
+            self.router.follow(link, (session.memory.view, self.epoch), compile_time)
+        else {
+            waves.words(index)[wave::LINK] = 0;
+            return Ok((index, Stop::Jump));
+        };
+        let f = &*translation.region.function;
         let mut warm_up = None;
-        if let (None, Some(isa)) = (translation.compiled.get(), self.engine.isa()) {
+        if let (None, Some(isa)) = (translation.compiled.get(), isa) {
             let started = Instant::now();
             warm_up = translation.warm_up(isa).map(|warm_up| (warm_up, isa));
-            self.counters.compile_time += started.elapsed();
+            *compile_time += started.elapsed();
         }
         if let Some(versions) = translation.compiled.get() {
-            return session.run((f, versions), waves, (index, key), budget);
+            session.link(link, versions);
+            return session.run(waves, index, budget);
         }
-        let (code, memory) = ((f, &translation.layout), &mut session.memory);
+        let (code, memory) = ((f, translation.layout()), &mut session.memory);
         let wave = Wave { words: waves.words(index), lanes: f.lanes };
         memory.wave = index;
         let Some((mut warm_up, isa)) = warm_up else {

@@ -1,5 +1,7 @@
 //! The state of one resident workgroup.
 
+use std::sync::Arc;
+
 use bytemuck::Zeroable;
 use wavesmith_semantics::ir::{Attachments, Stop};
 use wavesmith_semantics::region::{Entry, Precision};
@@ -10,7 +12,7 @@ use crate::wave::{self, Wave};
 use crate::worker::BUDGET;
 
 /// What a workgroup needs, and how its code is translated.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Shape {
     /// The target, wave size and register counts.
     pub context: Context,
@@ -98,6 +100,10 @@ pub struct Workgroup {
     pub(crate) scratch: Aligned<u8>,
     pub(crate) turns: Turns,
     pub(crate) barriers: Box<Barriers>,
+    /// The number of the cache that its waves' links are for.
+    pub(crate) cache: u64,
+    /// The kernel's arguments, if it runs specialised code.
+    pub(crate) arguments: Arc<[u32]>,
     pub(crate) hooks: u32,
     pub(crate) attachments: Attachments,
 }
@@ -141,10 +147,10 @@ impl Turns {
         (1 << wave.expect("there are that many"), BUDGET - turn)
     }
 
-    /// How many waves, from a ready one on, may run straight after each other.
+    /// See [`Workgroup::has_kept_registers`].
     #[inline]
-    pub fn batch_from(&self, wave: usize) -> usize {
-        if self.shuffle.is_some() { 1 } else { (self.ready >> wave).trailing_ones() as usize }
+    pub fn has_kept_registers(&self, precision: Precision) -> bool {
+        self.ready == 0 && !self.has_written && precision == Precision::Live
     }
 
     /// Notes that some ready waves have stopped: those in `at_barrier` there, the others for good.
@@ -180,6 +186,8 @@ impl Workgroup {
             scratch: Aligned::new(shape.wave_scratch_bytes() * shape.waves),
             turns: Turns::default(),
             barriers: Box::new(Barriers::zeroed()),
+            cache: 0,
+            arguments: Arc::default(),
             hooks: 0,
             attachments: Attachments::default(),
         }
@@ -242,7 +250,7 @@ impl Workgroup {
     /// the program counter and the mode. Short kernels do, and can be started again for less.
     #[inline]
     pub fn has_kept_registers(&self) -> bool {
-        self.turns.ready == 0 && !self.turns.has_written && self.shape.precision == Precision::Live
+        self.turns.has_kept_registers(self.shape.precision)
     }
 
     /// What a wave is doing.
@@ -268,7 +276,18 @@ impl Workgroup {
     #[inline]
     pub fn wave_mut(&mut self, index: usize) -> Wave<&mut [u32]> {
         let words = &mut self.registers[index * self.wave_words..][..self.wave_words];
+        // Its next translation may count on what the registers hold.
+        words[wave::LINK] = 0;
         Wave { words, lanes: self.shape.lanes() }
+    }
+
+    /// Gives its first waves these links, which are for the cache with that number.
+    #[inline]
+    pub(crate) fn link(&mut self, cache: u64, links: impl Iterator<Item = u32>) {
+        self.cache = cache;
+        for (index, link) in (0..self.shape.waves).zip(links) {
+            self.registers[index * self.wave_words + wave::LINK] = link;
+        }
     }
 
     /// The LDS.

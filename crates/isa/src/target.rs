@@ -14,6 +14,7 @@ pub enum WaveSize {
 
 impl WaveSize {
     /// The number of lanes.
+    #[inline]
     pub const fn lanes(self) -> u32 {
         32 << self as u32
     }

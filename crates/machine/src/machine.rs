@@ -29,6 +29,9 @@ pub struct Options {
     pub engine: EngineKind,
     /// Whether matrix instructions round as the hardware's do, which is slow.
     pub exact_matrices: bool,
+    /// About how often a kernel's instructions run before it gets specialised code, if not as often as
+    /// it takes for that to pay. `WAVESMITH_SPECIALISE_AFTER` stands in for it, for tests.
+    pub specialise_after: Option<u32>,
     /// Whether to call [`Host::dispatch_finished`].
     pub statistics: bool,
     /// How exact the registers of a suspended or ended wave are.
@@ -114,6 +117,9 @@ pub(crate) struct Shared {
     pub observers: Vec<Arc<dyn Observer>>,
     pub precision: Precision,
     pub exact_matrices: bool,
+    /// Whether hot kernels get specialised code. The interpreter is the reference, so it has none.
+    pub specialises: bool,
+    pub specialise_after: Option<u32>,
     pub statistics: bool,
     /// 0 if the caller steps the machine.
     pub threads: usize,
@@ -190,6 +196,11 @@ impl Machine {
             schedule: options.schedule,
             precision: options.precision,
             exact_matrices: options.exact_matrices,
+            specialises: engine.kind() != EngineKind::Interpreter
+                && options.precision == Precision::Live,
+            specialise_after: options
+                .specialise_after
+                .or_else(|| std::env::var("WAVESMITH_SPECIALISE_AFTER").ok()?.parse().ok()),
             statistics: options.statistics,
             threads,
             queues: Queues::default(),

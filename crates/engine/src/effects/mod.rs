@@ -94,6 +94,8 @@ impl Operands {
 /// All the memory that a workgroup can reach.
 pub struct Memory<'a> {
     pub view: &'a mut View,
+    /// What [`Op::Argument`] reads.
+    pub arguments: &'a [u32],
     pub lds: &'a mut [u8],
     /// Every wave's scratch.
     pub scratch: &'a mut [u8],

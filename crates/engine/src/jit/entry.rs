@@ -3,15 +3,15 @@
 use std::arch::{asm, naked_asm};
 use std::mem::offset_of;
 
-use wavesmith_semantics::Reg;
 use wavesmith_semantics::ir::Stop;
 
 use super::Isa;
 use super::frame::{self, Batch, Frame};
+use crate::cache::MAX_LINKS;
 use crate::wave;
 use crate::worker::BUDGET;
 
-/// Generated code returns a place in this list. [`enter`] counts on the first two.
+/// Generated code returns a place in this list. [`enter`] counts on the first three.
 pub const STOPS: [Stop; 6] =
     [Stop::End, Stop::Barrier, Stop::Jump, Stop::Yield, Stop::Interrupt, Stop::Request];
 
@@ -21,88 +21,107 @@ pub const FAULTED: u32 = u32::MAX;
 /// What it returns after a host fault on guest memory.
 pub const VANISHED: u32 = u32::MAX - 1;
 
-/// Runs generated code on a wave, and returns its `eax`.
+/// Runs the frame's [`Batch`] from its first wave. Returns the `eax` of the last wave that ran, and
+/// the address of that wave.
 ///
-/// The waves of a workgroup mostly go the same way. So while one ends or arrives at a barrier and
-/// the next is where it was, that runs too, for a few instructions and not a trip through the
-/// scheduler. [`Batch`](super::frame::Batch) says how far to go, and then how far it went.
+/// The waves of a workgroup mostly go the same way. So this follows their links, goes on to the next
+/// wave while each stops as the first did, and starts another round when all are at a barrier. That
+/// takes a few instructions, and no trip through the scheduler. A wave whose link has no code is
+/// returned as if it had jumped.
 ///
 /// # Safety
-/// `code` must have been generated for this host, and the batch's waves must have the registers
-/// that its region names. `frame` must start an arena, with its spans backed and its `outcall` and
-/// `call` set.
+/// `frame` must start an arena, with its spans backed and its `outcall`, `session` and `batch` set.
+/// Each wave's link must be zero in `entries`, or lead to code that was generated for this host and
+/// for the waves' shape, and that stays alive.
 #[inline(always)]
-pub unsafe fn enter(code: usize, wave: *mut u32, frame: *mut Frame, budget: &mut i64) -> u32 {
+pub unsafe fn enter(frame: *mut Frame, budget: &mut i64) -> (u32, usize) {
     const fn batch(field: usize) -> i32 {
         frame::BATCH + field as i32
     }
-    let result: usize;
+    let (result, wave): (u32, usize);
     // SAFETY: generated code keeps to the registers that `frame` describes and to the memory that
     // the caller vouches for. It may change every other register but `rsp`.
     unsafe {
         asm!(
             "push rbx",
             "push rbp",
-            "push rax",
-            "push rax",
-            "mov rbx, rdi",
             "mov rbp, rsi",
+            "mov rbx, [rbp + {first}]",
+            "jmp 3f",
+            // The wave before has stopped as expected.
+            ".p2align 5",
             "2:",
-            "call [rsp]",
-            "cmp eax, 1",
-            "ja 3f",
-            "mov rcx, [rbp + {wave}]",
-            "lea rdx, [rcx + 1]",
-            "cmp rdx, [rbp + {end}]",
-            "je 3f",
-            "add rbx, [rbp + {wave_bytes}]",
-            // rsi becomes zero if the next wave has the same key.
-            "mov edi, [rbx + {exec} + 4]",
-            "or edi, [rbp + {missing_lanes}]",
-            "and edi, [rbx + {exec}]",
-            "xor esi, esi",
-            "inc edi",
-            "setz sil",
-            "xor rsi, [rbp + {full_exec}]",
-            "mov rdi, [rbx + {pc}]",
-            "xor rdi, [rbp + {key_pc}]",
-            "or rsi, rdi",
-            "mov rdi, [rbx + {mode}]",
-            "xor rdi, [rbp + {key_mode}]",
-            "or rsi, rdi",
-            "jnz 3f",
             "sub r15, {budget}",
             "sub [rbp + {spent}], r15",
             "mov r15, {budget}",
-            "shlx rax, rax, rcx",
-            "or [rbp + {at_barrier}], rax",
-            "mov [rbp + {wave}], rdx",
+            "3:",
+            "mov eax, [rbx + {link}]",
+            "and eax, {last_link}",
+            "mov [rbp + {running}], eax",
+            "mov rcx, [rbp + 8 * rax + {entries}]",
+            "test rcx, rcx",
+            "jz 8f",
+            "call rcx",
+            "cmp eax, [rbp + {stop}]",
+            "jne 6f",
+            "4:",
+            "cmp rbx, [rbp + {last}]",
+            "je 5f",
+            "add rbx, [rbp + {wave_bytes}]",
             "mov rax, [rbp + {scratch_bytes}]",
             "add [rbp + {scratch}], rax",
             "jmp 2b",
-            "3:",
+            // The round is over.
+            "5:",
+            "cmp eax, {barrier}",
+            "jne 9f",
+            "mov rcx, [rbp + {spent}]",
+            "cmp rcx, [rbp + {allowance}]",
+            "jge 9f",
+            "mov [rbp + {has_gone_on}], eax",
+            "mov rbx, [rbp + {first}]",
+            "mov rax, [rbp + {first_scratch}]",
+            "mov [rbp + {scratch}], rax",
+            "jmp 2b",
+            // It has stopped in another way. The first of a round may.
+            "6:",
+            "cmp eax, {jump}",
+            "ja 9f",
+            "je 7f",
+            "cmp rbx, [rbp + {first}]",
+            "jne 9f",
+            "mov [rbp + {stop}], eax",
+            "jmp 4b",
+            "7:",
+            "mov [rbp + {has_gone_on}], eax",
+            "test r15, r15",
+            "jns 3b",
+            "8:",
+            "mov eax, {jump}",
+            "9:",
             "vzeroupper",
-            "add rsp, 16",
+            "mov rsi, rbx",
             "pop rbp",
             "pop rbx",
-            wave = const batch(offset_of!(Batch, wave)),
-            end = const batch(offset_of!(Batch, end)),
-            at_barrier = const batch(offset_of!(Batch, at_barrier)),
-            key_pc = const batch(offset_of!(Batch, pc)),
-            key_mode = const batch(offset_of!(Batch, mode)),
-            full_exec = const batch(offset_of!(Batch, full_exec)),
-            missing_lanes = const batch(offset_of!(Batch, missing_lanes)),
+            first = const batch(offset_of!(Batch, first)),
+            last = const batch(offset_of!(Batch, last)),
+            first_scratch = const batch(offset_of!(Batch, first_scratch)),
             wave_bytes = const batch(offset_of!(Batch, wave_bytes)),
             scratch_bytes = const batch(offset_of!(Batch, scratch_bytes)),
-            scratch = const frame::SCRATCH + frame::SPAN_HOST,
-            exec = const 4 * Reg::EXEC.index(),
-            pc = const 4 * wave::PC,
-            mode = const 4 * wave::MODE,
-            budget = const BUDGET,
             spent = const batch(offset_of!(Batch, spent)),
-            in("rdi") wave,
-            in("rsi") frame.byte_add(frame::BELOW),
-            inlateout("rax") code => result,
+            allowance = const batch(offset_of!(Batch, allowance)),
+            stop = const batch(offset_of!(Batch, stop)),
+            has_gone_on = const batch(offset_of!(Batch, has_gone_on)),
+            scratch = const frame::SCRATCH + frame::SPAN_HOST,
+            running = const frame::RUNNING,
+            entries = const frame::ENTRIES,
+            link = const 4 * wave::LINK,
+            last_link = const MAX_LINKS - 1,
+            budget = const BUDGET,
+            barrier = const 1,
+            jump = const 2,
+            inout("rsi") frame.byte_add(frame::BELOW).expose_provenance() => wave,
+            out("eax") result,
             inout("r15") *budget,
             out("r12") _,
             out("r13") _,
@@ -110,7 +129,7 @@ pub unsafe fn enter(code: usize, wave: *mut u32, frame: *mut Frame, budget: &mut
             clobber_abi("sysv64"),
         );
     }
-    result as u32
+    (result, wave)
 }
 
 /// Where generated code resumes after a host fault. It keeps nothing on the stack.
@@ -145,6 +164,7 @@ macro_rules! outcall {
                 "vzeroupper",
                 "lea rdi, [rbp + {frame}]",
                 "mov esi, eax",
+                "mov rdx, [rbx]",
                 "call {serve}",
                 concat!(".irp n, ", $numbers),
                 concat!("vmovups ", $vector, "\\n, [rsp + \\n * 64]"),

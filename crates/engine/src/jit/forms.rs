@@ -36,7 +36,7 @@ fn parse(name: &str) -> ArrayVec<Form, 4> {
             ("imm64", _) => Some(Form::Immediate(OpKind::Immediate64)),
             ("r8" | "rm8", _) => register(Register::AL, word == "rm8"),
             ("r16" | "rm16", _) => register(Register::AX, word == "rm16"),
-            ("r32" | "rm32", _) => register(Register::EAX, word == "rm32"),
+            ("r32" | "rm32" | "r32m8" | "r32m16", _) => register(Register::EAX, word != "r32"),
             ("r64" | "rm64", _) => register(Register::RAX, word == "rm64"),
             ("kr" | "km16", _) => register(Register::K0, word == "km16"),
             (_, Some("xmm")) => register(Register::XMM0, word.len() > 3),

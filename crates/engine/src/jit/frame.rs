@@ -12,8 +12,10 @@
 
 use std::mem::offset_of;
 
-use wavesmith_semantics::ir::{Lanes, MAX_LANES};
+use wavesmith_semantics::ir::{Lanes, MAX_ARGUMENTS, MAX_LANES};
 
+use super::versions::Code;
+use crate::cache::MAX_LINKS;
 use crate::effects::Operands;
 
 /// The bytes of the arena below `rbp`. They take up room only where they are touched.
@@ -37,26 +39,35 @@ pub struct Span {
     pub grace: u32,
 }
 
-/// Consecutive waves that may run through one translation.
+/// Consecutive waves that run in turn.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Batch {
-    /// The wave that runs, and the one after the last that may.
-    pub wave: usize,
-    pub end: usize,
-    /// Of the waves before the one that runs, those that have arrived at a barrier, as bits.
-    pub at_barrier: u64,
-    /// What those waves have spent of their budgets.
-    pub spent: i64,
-    /// The translation's key.
-    pub pc: u64,
-    pub mode: u64,
-    pub full_exec: u64,
-    /// The bits of EXEC's upper half that are no lanes.
-    pub missing_lanes: u32,
+    /// The addresses of the registers of the workgroup's wave 0, and of the batch's first and last.
+    pub origin: usize,
+    pub first: usize,
+    pub last: usize,
+    /// The address of the first one's scratch.
+    pub first_scratch: usize,
     /// From one wave's registers to the next's, and likewise for scratch.
     pub wave_bytes: usize,
     pub scratch_bytes: usize,
+    /// What the waves before the one that runs have spent of their budgets.
+    pub spent: i64,
+    /// They pass a barrier together while they have spent less than this.
+    pub allowance: i64,
+    /// How the waves before the one that runs have stopped, in this round.
+    pub stop: u32,
+    /// Not zero if a wave has gone on from one translation to another.
+    pub has_gone_on: u32,
+}
+
+impl Batch {
+    /// The wave whose registers are at an address.
+    #[inline]
+    pub fn wave_at(&self, address: usize) -> usize {
+        ((address - self.origin) as u32 / self.wave_bytes as u32) as usize
+    }
 }
 
 /// A worker's state, as far as generated code uses it.
@@ -70,8 +81,10 @@ pub struct Frame {
     pub staged: [u32; MAX_LANES],
     /// The part of the spent budget that was not instructions.
     pub penalties: i64,
-    /// The run of generated code that is under way, or null.
-    pub call: *mut (),
+    /// The session, while generated code runs; else null.
+    pub session: *mut (),
+    /// The link of the code that runs.
+    pub running: u32,
     /// The host instruction and the guest address of the last host fault.
     pub vanished_at: usize,
     pub vanished_address: u64,
@@ -85,6 +98,11 @@ pub struct Frame {
     pub scratch: Span,
     /// The span that each guard met last.
     pub spans: [Span; 2 * SPAN_SLOTS],
+    /// The kernel's arguments, for specialised code.
+    pub arguments: [u32; MAX_ARGUMENTS],
+    /// By link, the address of its machine code, or zero; and what that is part of.
+    pub entries: [usize; MAX_LINKS],
+    pub codes: [*const Code; MAX_LINKS],
 }
 
 const fn at(offset: usize) -> i32 {
@@ -103,6 +121,8 @@ pub const VANISHED_AT: i32 = at(offset_of!(Frame, vanished_at));
 pub const OUTCALL: i32 = at(offset_of!(Frame, outcall));
 pub const TALLIES: i32 = at(offset_of!(Frame, tallies));
 pub const BATCH: i32 = at(offset_of!(Frame, batch));
+pub const RUNNING: i32 = at(offset_of!(Frame, running));
+pub const ENTRIES: i32 = at(offset_of!(Frame, entries));
 pub const LDS: i32 = at(offset_of!(Frame, lds));
 pub const SCRATCH: i32 = at(offset_of!(Frame, scratch));
 
@@ -110,6 +130,10 @@ pub const SCRATCH: i32 = at(offset_of!(Frame, scratch));
 pub const SPAN_START: i32 = offset_of!(Span, start) as i32;
 pub const SPAN_LEN: i32 = offset_of!(Span, len) as i32;
 pub const SPAN_HOST: i32 = offset_of!(Span, host) as i32;
+
+pub const fn kernel_argument(index: u16) -> i32 {
+    at(offset_of!(Frame, arguments) + index as usize * size_of::<u32>())
+}
 
 pub const fn span(slot: usize) -> i32 {
     at(offset_of!(Frame, spans) + slot * size_of::<Span>())

@@ -20,6 +20,7 @@ mod frame;
 mod lower;
 mod mir;
 mod plan;
+mod prune;
 mod runtime;
 mod survey;
 mod versions;

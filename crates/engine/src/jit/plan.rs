@@ -17,6 +17,9 @@ pub type Steps = [i32; 8];
 /// The farthest that two lanes of a fixed pattern lie apart.
 const MAX_DISTANCE: i32 = 1 << 20;
 
+/// The farthest that a lane of a tabled access lies from the base, and its offset from zero.
+const MAX_TABLED: u32 = 1 << 22;
+
 /// The most vectors that a fixed pattern is loaded or stored in. With more than one for every two
 /// lanes, going lane by lane is as fast.
 pub const MAX_WINDOWS: usize = 8;
@@ -29,6 +32,8 @@ pub enum Plan {
     ///
     /// If the strips lie at known distances too, the first one's guard finds the memory for all.
     Fixed(Space, Distances, Option<Steps>),
+    /// The IR gives each lane's distance from the base, so one guard finds the memory for all.
+    Tabled(Space),
     /// They lie anywhere in one span.
     Scattered(Space),
     /// There is no fast path.
@@ -46,6 +51,9 @@ pub struct Shape {
     isa: Isa,
     strips: usize,
     has_uniform_address: bool,
+    /// The lanes' part of the address, if it is a constant that is small enough for a tabled plan.
+    table: Option<Value>,
+    is_varying: bool,
 }
 
 /// The vectors that hold every byte of a fixed pattern. They stay within the pattern's dwords,
@@ -94,7 +102,26 @@ impl Shape {
             return None;
         };
         let has_uniform_address = f[value].args[2..4].iter().all(|&half| !f[half].varying);
-        Some(Shape { op, access, isa, strips: f.lanes / isa.width(), has_uniform_address })
+        let [low, high] = [2, 3].map(|half| f[value].args[half]);
+        let greatest = f.table(low).and_then(|lanes| lanes.iter().copied().max()).map(u64::from);
+        let is_tabled = greatest.or(f.constant(low)).is_some_and(|greatest| {
+            (greatest << access.scale) + u64::from(access.offset.unsigned_abs()) < MAX_TABLED.into()
+        });
+        let table = Some(low).filter(|_| is_tabled && f.constant(high) == Some(0));
+        let (strips, is_varying) = (f.lanes / isa.width(), f[value].varying);
+        Some(Shape { op, access, isa, strips, has_uniform_address, table, is_varying })
+    }
+
+    /// Under a tabled plan, how far a lane of the wave is from the base, in bytes.
+    pub fn lane_offset(&self, f: &Function, lane: usize) -> i32 {
+        let low = self.table.expect("the plan is tabled");
+        let index = f.table(low).map_or(f.constant(low).unwrap_or(0) as u32, |lanes| lanes[lane]);
+        (index << self.access.scale) as i32
+    }
+
+    fn tabled(&self, space: Space) -> Option<Plan> {
+        let is_possible = space != Space::Scratch && !matches!(self.op, Op::Atomic(..));
+        self.table.filter(|_| is_possible).map(|_| Plan::Tabled(space))
     }
 
     fn strided(&self, stride: u8) -> Distances {
@@ -113,6 +140,13 @@ impl Shape {
         let bytes = self.access.bytes;
         match (self.op, plan) {
             (Op::Load(_), Plan::Scattered(_)) => bytes.next_power_of_two().max(4),
+            (Op::Load(_), Plan::Tabled(_)) if self.is_varying => {
+                if bytes < 4 {
+                    bytes + 3
+                } else {
+                    bytes.next_power_of_two()
+                }
+            }
             (Op::Load(_), Plan::Fixed(_, distances, _))
                 if bytes < 4 && !self.is_dense(distances) =>
             {
@@ -126,6 +160,9 @@ impl Shape {
     pub fn first_guess(&self) -> Plan {
         let space =
             if self.access.space == Space::Flat { Space::Global } else { self.access.space };
+        if let Some(plan) = self.tabled(space) {
+            return plan;
+        }
         let is_broadcast = self.has_uniform_address || space == Space::Scratch;
         let stride = if is_broadcast {
             0
@@ -149,7 +186,15 @@ impl Shape {
             return Plan::Outcall;
         };
         match learnt {
-            None => self.best(space, distances, steps),
+            // The table is right, so some inactive lane must lie outside the memory.
+            _ if self.tabled(space) == Some(learnt.copied().unwrap_or(self.first_guess())) => {
+                if self.is_varying {
+                    Plan::Scattered(space)
+                } else {
+                    Plan::Tabled(space)
+                }
+            }
+            None => self.tabled(space).unwrap_or_else(|| self.best(space, distances, steps)),
             Some(&Plan::Fixed(planned, expected, _)) if planned == space => {
                 self.best(space, distances.filter(|&seen| seen == expected), None)
             }
@@ -163,29 +208,32 @@ impl Shape {
         let steps = steps.filter(|steps| steps.iter().all(|step| step.unsigned_abs() < limit));
         match (self.op, distances) {
             (Op::Atomic(..), _) => Plan::Outcall,
-            (_, Some(distances)) if self.can_fix(space, &distances) => {
+            (_, Some(distances))
+                if self.can_fix(space, &distances, matches!(self.op, Op::Load(_))) =>
+            {
                 Plan::Fixed(space, distances, steps)
             }
             _ => Plan::Scattered(space),
         }
     }
 
-    fn can_fix(&self, space: Space, distances: &Distances) -> bool {
+    /// Whether a few vectors cover a strip. With `may_share`, several lanes may have one address.
+    pub fn can_fix(&self, space: Space, distances: &Distances, may_share: bool) -> bool {
         let (bytes, is_load) = (i32::from(self.access.bytes), matches!(self.op, Op::Load(_)));
         let is_broadcast = *distances == [0; 16];
         if space == Space::Scratch {
             return is_broadcast && bytes >= 4 && self.access.offset % 4 == 0;
         }
-        if is_broadcast {
-            return is_load;
+        if is_broadcast && is_load {
+            return true;
         }
         if bytes < 4 && !is_load {
             // AVX2 cannot store some bytes of a vector and leave the others.
-            return self.is_dense(distances) && self.isa == Isa::Avx512;
+            return !is_broadcast && self.is_dense(distances) && self.isa == Isa::Avx512;
         }
         let distances = &distances[..self.isa.width()];
         // Lanes that overlap in part would tear each other's data at the edge of a window.
-        let clash = |a: i32, b: i32| (a - b).abs() < bytes && (a != b || !is_load);
+        let clash = |a: i32, b: i32| (a - b).abs() < bytes && (a != b || !may_share);
         let is_apart =
             |lane: usize| distances[..lane].iter().all(|&other| !clash(distances[lane], other));
         distances.iter().all(|distance| distance.unsigned_abs() < MAX_DISTANCE as u32)
@@ -236,7 +284,7 @@ impl Shape {
                 Some(*planned) == space
                     && set_bits(active).all(|lane| distances[lane] == expected[lane])
             }
-            Plan::Scattered(planned) => Some(*planned) == space,
+            Plan::Tabled(planned) | Plan::Scattered(planned) => Some(*planned) == space,
             Plan::Outcall => true,
         };
         // Inactive lanes do not speak against a pattern that the active ones follow.
@@ -255,6 +303,11 @@ impl Plan {
         } else {
             self
         }
+    }
+
+    /// Whether one strip's guard can fail because of another's lanes.
+    pub fn guards_whole_wave(&self) -> bool {
+        matches!(self, Plan::Tabled(_) | Plan::Fixed(_, _, Some(_)))
     }
 
     pub fn steps(&self) -> Option<Steps> {

@@ -1,11 +1,13 @@
 //! Runs generated code, and serves what it asks for.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use memmap2::{MmapMut, MmapOptions};
+use rustc_hash::FxHashMap;
 use wavesmith_memory::{AccessError, Cause, MissPolicy, guard};
 use wavesmith_semantics::aperture;
-use wavesmith_semantics::ir::{Function, Op, Space, Stop};
+use wavesmith_semantics::ir::{Op, Space, Stop};
 
 use super::frame::{self, Batch, Frame, Span};
 use super::lower::Site;
@@ -15,13 +17,16 @@ use super::versions::{Code, Versions};
 use super::{Isa, entry};
 use crate::Fault;
 use crate::effects::Memory;
-use crate::recent::Key;
 use crate::worker::{Budget, Waves};
 
 /// A worker's means of running generated code.
 pub struct Runtime {
     arena: MmapMut,
     isa: Isa,
+    /// What keeps the code in the frame's tables alive, by link.
+    linked: FxHashMap<u32, Arc<Versions>>,
+    /// The kernel's arguments that are in the frame.
+    arguments: Arc<[u32]>,
     /// The instructions that ran since the last access that its plan did not foresee.
     since_surprise: u64,
     /// The time spent on compiling regions again.
@@ -38,27 +43,15 @@ pub struct Session<'a, 'b> {
     fault: Option<Box<Fault>>,
 }
 
-/// A run of generated code that is under way. The frame points at it.
-struct Call<'a, 'b, 'c> {
-    session: &'c mut Session<'a, 'b>,
-    function: &'c Function,
-    versions: &'c Versions,
-    code: &'c Code,
-}
-
 impl Runtime {
     /// The host must have the instructions of `isa`.
     pub fn new(isa: Isa) -> Runtime {
         let arena =
             MmapOptions::new().len(frame::BELOW + frame::SINK_BYTES).no_reserve_swap().map_anon();
         let arena = arena.expect("there is address space for a worker");
-        let mut runtime = Runtime {
-            arena,
-            isa,
-            since_surprise: 0,
-            compile_time: Duration::ZERO,
-            helper_calls: 0,
-        };
+        let (linked, arguments, since_surprise, compile_time, helper_calls) = Default::default();
+        let mut runtime =
+            Runtime { arena, isa, linked, arguments, since_surprise, compile_time, helper_calls };
         runtime.frame().outcall = entry::outcall(isa);
         runtime
     }
@@ -71,6 +64,22 @@ impl Runtime {
     /// Must be called whenever the view drops the spans that it has handed out.
     pub fn forget_spans(&mut self) {
         self.frame().spans.fill(Span::default());
+    }
+
+    /// Forgets the code of every link.
+    pub fn unlink_all(&mut self) {
+        for link in std::mem::take(&mut self.linked).into_keys() {
+            self.frame().entries[link as usize] = 0;
+        }
+    }
+
+    /// Gives generated code the kernel's arguments.
+    #[inline]
+    pub fn set_arguments(&mut self, arguments: &Arc<[u32]>) {
+        if !Arc::ptr_eq(&self.arguments, arguments) {
+            self.frame().arguments[..arguments.len()].copy_from_slice(arguments);
+            self.arguments = arguments.clone();
+        }
     }
 
     /// Runs `body` with a session for the workgroup that owns `memory`.
@@ -109,10 +118,10 @@ impl Runtime {
 /// # Safety
 /// `frame` must be that of a session on this thread.
 unsafe fn redirect(frame: *mut Frame, rip: usize, host_address: usize) -> Option<usize> {
-    // SAFETY: passed on to the caller; `call` is null unless a call is under way.
-    let (frame, call) =
-        unsafe { (&mut *frame, (*frame).call.cast::<Call<'_, '_, '_>>().as_ref()?) };
-    let is_in_routine = call.code.is_in_routine(rip)?;
+    // SAFETY: passed on to the caller.
+    let frame = unsafe { frame.as_mut().filter(|frame| !frame.session.is_null())? };
+    // SAFETY: nothing in `enter` can fault, so generated code or an outcall of it is running.
+    let is_in_routine = unsafe { running_code(frame) }.is_in_routine(rip)?;
     let holds = |span: &&Span| (host_address.wrapping_sub(span.host) as u64) < span.len;
     let span = frame.spans.iter().find(holds)?;
     (frame.vanished_at, frame.vanished_address) =
@@ -121,112 +130,142 @@ unsafe fn redirect(frame: *mut Frame, rip: usize, host_address: usize) -> Option
     Some((resume as *const ()).addr())
 }
 
+/// The code that runs, or ran last.
+///
+/// # Safety
+/// The frame's `running` must be a link whose code has been entered since the runtime last unlinked.
+/// The result is valid until it does so again.
+unsafe fn running_code<'a>(frame: &Frame) -> &'a Code {
+    // SAFETY: `linked` keeps every version of that code alive.
+    unsafe { &*frame.codes[frame.running as usize] }
+}
+
 impl Session<'_, '_> {
-    /// Runs wave `index` through a function, and with it the following ready waves that are at
-    /// `key` too, for as long as each ends or arrives at a barrier. Notes how all but the last have
-    /// stopped, and returns that one and why it did.
-    ///
-    /// The function must have been made for the waves' context, and `versions` from the function
-    /// for this runtime's instruction set.
+    #[inline(always)]
+    pub fn is_linked(&mut self, link: u32) -> bool {
+        self.runtime.frame().entries[link as usize] != 0
+    }
+
+    /// Makes a link lead to the latest of `versions`, which must be for this runtime's instruction set
+    /// and for the shape of the workgroups whose waves get the link.
+    pub fn link(&mut self, link: u32, versions: &Arc<Versions>) {
+        self.runtime.linked.insert(link, versions.clone());
+        let (code, frame) = (versions.latest(), self.runtime.frame());
+        (frame.entries[link as usize], frame.codes[link as usize]) = (code.entry, code);
+    }
+
+    /// Runs wave `index`, whose link has code, and with it the following ready waves, for as long as
+    /// all end or all arrive at a barrier. Notes how all but the last have stopped, and returns that
+    /// one and why it did.
     #[inline(always)]
     pub fn run(
         &mut self,
-        (function, versions): (&Function, &Versions),
         waves: &mut Waves<'_>,
-        (index, key): (usize, Key),
+        index: usize,
         budget: &mut Budget,
     ) -> Result<(usize, Stop), Box<Fault>> {
-        let (frame, memory, before) = (self.frame, &mut self.memory, budget.left);
-        let end = index + waves.turns.batch_from(index);
-        let words = &mut waves.registers[index * waves.wave_words..end * waves.wave_words];
-        let scratch_bytes = memory.wave_scratch_bytes;
-        let scratch = &mut memory.scratch[index * scratch_bytes..end * scratch_bytes];
-        let scratch = scratch.as_mut_ptr().expose_provenance();
+        let (frame, before, turns) = (self.frame, budget.left, &mut *waves.turns);
+        let count = ((turns.ready >> index).trailing_ones() as usize).min(budget.waves);
+        let others = turns.ready & !(u64::MAX >> (64 - count) << index);
+        let are_all = others | turns.at_barrier | turns.held_up | turns.passed == 0;
+        let (wave_bytes, scratch_bytes) = (4 * waves.wave_words, self.memory.wave_scratch_bytes);
+        let registers = &mut waves.registers[..(index + count) * waves.wave_words];
+        let scratch = &mut self.memory.scratch[index * scratch_bytes..][..count * scratch_bytes];
+        let origin = registers.as_mut_ptr().expose_provenance();
         let batch = Batch {
-            wave: index,
-            end,
-            at_barrier: 0,
-            spent: 0,
-            pc: key.pc,
-            mode: key.mode.0,
-            full_exec: key.full_exec.into(),
-            missing_lanes: if waves.lanes == 64 { 0 } else { u32::MAX },
-            wave_bytes: 4 * waves.wave_words,
+            origin,
+            first: origin + index * wave_bytes,
+            last: origin + (index + count - 1) * wave_bytes,
+            first_scratch: scratch.as_mut_ptr().expose_provenance(),
+            wave_bytes,
             scratch_bytes,
+            spent: 0,
+            allowance: if are_all { budget.allowance } else { 0 },
+            stop: 0,
+            has_gone_on: 0,
         };
-        let code = versions.latest();
-        let mut call = Call { session: self, function, versions, code };
         // SAFETY: the lifter names only registers that the context has. The session keeps LDS and
         // scratch borrowed, and the view keeps the other spans backed until `forget_spans`.
-        let (result, Batch { wave: last, at_barrier, spent, .. }) = unsafe {
-            ((*frame).batch, (*frame).scratch.host) = (batch, scratch);
-            (*frame).call = (&raw mut call).cast();
-            let result = entry::enter(code.entry, words.as_mut_ptr(), frame, &mut budget.left);
-            (*frame).call = std::ptr::null_mut();
+        let (result, address, Batch { stop: earlier, spent, has_gone_on, .. }) = unsafe {
+            ((*frame).batch, (*frame).scratch.host) = (batch, batch.first_scratch);
+            (*frame).session = (&raw mut *self).cast();
+            let (result, address) = entry::enter(frame, &mut budget.left);
+            (*frame).session = std::ptr::null_mut();
             budget.penalties += std::mem::take(&mut (*frame).penalties);
-            (result, (*frame).batch)
+            (result, address, (*frame).batch)
         };
-        waves.turns.arrive((1 << last) - (1 << index), at_barrier);
-        let stop = entry::STOPS.get(result as usize).copied().ok_or_else(|| call.take_fault())?;
+        let last = if address == batch.last { index + count - 1 } else { batch.wave_at(address) };
+        let stopped = (1 << last) - (1 << index);
+        turns.arrive(
+            stopped,
+            if entry::STOPS[earlier as usize] == Stop::Barrier { stopped } else { 0 },
+        );
+        turns.has_written |= has_gone_on != 0;
         self.runtime.since_surprise += (before - budget.left + spent) as u64;
         budget.of_earlier_waves += spent;
-        Ok((last, stop))
+        let stop = entry::STOPS.get(result as usize).ok_or_else(|| self.take_fault(last))?;
+        Ok((last, *stop))
     }
-}
 
-/// Serves an outcall, and says whether the code may go on.
-///
-/// # Safety
-/// `frame` must be that of a call under way.
-pub(super) unsafe extern "sysv64" fn serve(frame: *mut Frame, request: u32) -> bool {
-    // SAFETY: passed on to the caller. The sink lies in the same arena, apart from the frame.
-    let (call, sink, frame) = unsafe {
-        let sink =
-            std::slice::from_raw_parts_mut(frame.byte_add(frame::BELOW).cast(), frame::SINK_BYTES);
-        (&mut *(*frame).call.cast::<Call<'_, '_, '_>>(), sink, &mut *frame)
-    };
-    call.session.runtime.helper_calls += 1;
-    call.session.fault = call.serve(frame, sink, Request::decode(request)).err();
-    call.session.fault.is_none()
-}
-
-impl Call<'_, '_, '_> {
     #[cold]
-    fn take_fault(&mut self) -> Box<Fault> {
-        self.session.fault.take().unwrap_or_else(|| {
-            let Runtime { isa, .. } = *self.session.runtime;
-            let &mut Frame {
-                vanished_at,
-                vanished_address: address,
-                batch: Batch { wave, .. },
-                ..
-            } = self.session.runtime.frame();
-            let shape = Shape::new(self.function, self.code.site_at(vanished_at).value, isa);
+    fn take_fault(&mut self, wave: usize) -> Box<Fault> {
+        self.fault.take().unwrap_or_else(|| {
+            let (isa, frame) = (self.runtime.isa, self.runtime.frame());
+            // SAFETY: that code has just faulted.
+            let code = unsafe { running_code(frame) };
+            let shape = Shape::new(&code.function, code.site_at(frame.vanished_at).value, isa);
             let pc = shape.expect("only accesses touch guest memory").access.pc;
-            let kind = AccessError { address, cause: Cause::Vanished }.into();
+            let kind =
+                AccessError { address: frame.vanished_address, cause: Cause::Vanished }.into();
             Box::new(Fault { wave, pc, lane: None, kind })
         })
     }
+}
 
+/// Serves an outcall of the wave whose registers are at an address, and says whether it may go on.
+///
+/// # Safety
+/// `frame` must be that of generated code that is running.
+pub(super) unsafe extern "sysv64" fn serve(frame: *mut Frame, request: u32, wave: usize) -> bool {
+    // SAFETY: passed on to the caller. The sink lies in the same arena, apart from the frame.
+    let (session, code, sink, frame) = unsafe {
+        let sink =
+            std::slice::from_raw_parts_mut(frame.byte_add(frame::BELOW).cast(), frame::SINK_BYTES);
+        (&mut *(*frame).session.cast::<Session<'_, '_>>(), running_code(&*frame), sink, &mut *frame)
+    };
+    session.memory.wave = frame.batch.wave_at(wave);
+    session.runtime.helper_calls += 1;
+    let fault = Call { session, code }.serve(frame, sink, Request::decode(request)).err();
+    session.fault = fault;
+    session.fault.is_none()
+}
+
+/// An outcall that is under way.
+struct Call<'a, 'b, 'c> {
+    session: &'c mut Session<'a, 'b>,
+    code: &'c Code,
+}
+
+impl Call<'_, '_, '_> {
     fn serve(
         &mut self,
         frame: &mut Frame,
         sink: &mut [u8],
         request: Request,
     ) -> Result<(), Box<Fault>> {
+        let f = &*self.code.function;
         let site = &self.code.sites[request.site as usize];
-        let (inst, memory) = (&self.function[site.value], &mut self.session.memory);
-        memory.wave = frame.batch.wave;
+        let (inst, memory) = (&f[site.value], &mut self.session.memory);
         if let Op::Hook(hook) = inst.op {
-            memory.hook(self.function, hook, inst.args.len(), &mut frame.operands);
+            memory.hook(f, hook, inst.args.len(), &mut frame.operands);
             return Ok(());
         }
         if let Op::FaultIf(index) = inst.op {
-            return Err(Fault::raised(self.function, index, memory.wave));
+            return Err(Fault::raised(f, index, memory.wave));
         }
         frame.operands.mask <<= request.first_lane;
         memory.perform(inst, &mut frame.operands)?;
-        let Some(shape) = Shape::new(self.function, site.value, self.session.runtime.isa) else {
+        let Some(shape) = Shape::new(f, site.value, self.session.runtime.isa) else {
             return Ok(());
         };
         if let Some(start) = site.uniform_data {
@@ -241,17 +280,20 @@ impl Call<'_, '_, '_> {
         else {
             return Ok(());
         };
-        // One strip cannot show that the steps were wrong, but they may be if nothing else was.
-        if was_foreseen && (was_span_missing || site.plan.steps().is_none()) {
+        // One strip cannot show what is wrong with the others, but they may be if nothing else was.
+        if was_foreseen && (was_span_missing || !site.plan.guards_whole_wave()) {
             return Ok(());
         }
         let runtime = &mut *self.session.runtime;
         let elapsed = std::mem::take(&mut runtime.since_surprise);
-        if let Some(plans) = self.versions.learn(self.function, self.code, site, sighting, elapsed)
-        {
+        let versions = &runtime.linked[&frame.running];
+        if let Some(plans) = versions.learn(self.code, site, sighting, elapsed) {
             let started = Instant::now();
-            self.versions.recompile(self.function, &plans);
+            versions.recompile(&plans);
             runtime.compile_time += started.elapsed();
+        }
+        if !std::ptr::eq(versions.latest(), self.code) {
+            frame.entries[frame.running as usize] = 0;
         }
         Ok(())
     }
@@ -274,8 +316,6 @@ impl Call<'_, '_, '_> {
             .view
             .find(address)
             .filter(|span| span.writable || slot < frame::SPAN_SLOTS)?;
-        let start =
-            span.start.max(address.saturating_sub(REACH).min(span.end().saturating_sub(2 * REACH)));
         // Fast paths read inactive lanes too, and of the host's own memory only this page is known.
         let is_passed_through = self.session.memory.view.space().policy()
             == MissPolicy::Passthrough
@@ -284,7 +324,12 @@ impl Call<'_, '_, '_> {
             true => {
                 (span.start.max(address & !(PAGE - 1)), span.end().min((address | (PAGE - 1)) + 1))
             }
-            false => (start, span.end().min(start + 2 * REACH)),
+            false => {
+                let around =
+                    address.saturating_sub(REACH).min(span.end().saturating_sub(2 * REACH));
+                let start = span.start.max(around);
+                (start, span.end().min(start + 2 * REACH))
+            }
         };
         let (known, len, host) = (&mut frame.spans[slot], end - start, span.host_address(start));
         if (known.start, known.len, known.host) != (start, len, host) {

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use memmap2::{Mmap, MmapMut};
 use rustc_hash::FxHashMap;
@@ -11,7 +11,8 @@ use wavesmith_semantics::ir::{Function, Value};
 
 use super::lower::{Site, lower};
 use super::plan::{Plans, Shape, Sighting};
-use super::{Isa, allocate, emit};
+use super::{Isa, allocate, emit, prune};
+use crate::lock;
 
 /// How often a region is compiled at most. Branches that run late can each bring new surprises.
 const MAX_VERSIONS: usize = 8;
@@ -25,6 +26,7 @@ const VERY_RARE: u64 = 50_000;
 
 /// One compilation.
 pub struct Code {
+    pub function: Arc<Function>,
     memory: Mmap,
     /// The address of the first instruction.
     pub entry: usize,
@@ -63,6 +65,7 @@ struct Profile {
 
 /// Old versions stay, because other workers may be running them.
 pub struct Versions {
+    function: Arc<Function>,
     isa: Isa,
     mode: Mode,
     codes: [OnceLock<Code>; MAX_VERSIONS],
@@ -72,15 +75,16 @@ pub struct Versions {
 
 impl Versions {
     /// Compiles a function that is entered in `mode`.
-    pub fn new(f: &Function, mode: Mode, isa: Isa, plans: Plans) -> Versions {
+    pub fn new(function: Arc<Function>, mode: Mode, isa: Isa, plans: Plans) -> Versions {
         let versions = Versions {
+            function,
             isa,
             mode,
             codes: Default::default(),
             latest: 0.into(),
             profile: Mutex::new(Profile { plans: plans.clone(), ..Profile::default() }),
         };
-        versions.codes[0].get_or_init(|| versions.compile(f, &plans, 0));
+        versions.codes[0].get_or_init(|| versions.compile(&plans, 0));
         versions
     }
 
@@ -91,8 +95,10 @@ impl Versions {
             .expect("it is set before it is announced")
     }
 
-    fn compile(&self, f: &Function, plans: &Plans, version: usize) -> Code {
+    fn compile(&self, plans: &Plans, version: usize) -> Code {
+        let f = &*self.function;
         let (mut program, sites) = lower(f, self.mode, self.isa, plans);
+        prune::prune(&mut program);
         let allocation = allocate::allocate(&mut program, self.isa);
         let emit::MachineCode { bytes, entry, routines, marks } =
             emit::emit(program, &allocation, self.isa);
@@ -109,7 +115,8 @@ impl Versions {
                 .and_then(|()| std::fs::write(name.with_extension("bin"), &bytes[entry..]));
             written.unwrap_or_else(|error| eprintln!("wavesmith: {}: {error}", name.display()));
         }
-        Code { entry: memory.as_ptr().addr() + entry, memory, sites, marks, routines, version }
+        let (function, entry) = (self.function.clone(), memory.as_ptr().addr() + entry);
+        Code { function, entry, memory, sites, marks, routines, version }
     }
 
     /// Notes that a guard in `code` met what its plan did not foresee, `elapsed` instructions after
@@ -117,13 +124,12 @@ impl Versions {
     /// better plans, which the caller must pass to [`Versions::recompile`].
     pub fn learn(
         &self,
-        f: &Function,
         code: &Code,
         site: &Site,
         sighting: Sighting,
         elapsed: u64,
     ) -> Option<Plans> {
-        let mut profile = self.profile.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut profile = lock(&self.profile);
         if code.version != profile.version || code.version + 1 == MAX_VERSIONS {
             return None;
         }
@@ -137,7 +143,8 @@ impl Versions {
         let spacing = std::mem::take(&mut profile.elapsed) / std::mem::take(&mut profile.surprises);
         let mut has_changed = false;
         for (value, sighting) in std::mem::take(&mut profile.sightings) {
-            let shape = Shape::new(f, value, self.isa).expect("only accesses have guards");
+            let shape =
+                Shape::new(&self.function, value, self.isa).expect("only accesses have guards");
             let learnt = profile.plans.get(&value);
             let (old, new) = (
                 learnt.copied().unwrap_or_else(|| shape.first_guess()),
@@ -156,9 +163,9 @@ impl Versions {
     }
 
     /// Makes the next version. Until it is done, other workers go on with the last.
-    pub fn recompile(&self, f: &Function, plans: &Plans) {
+    pub fn recompile(&self, plans: &Plans) {
         let version = self.latest.load(Relaxed) + 1;
-        self.codes[version].get_or_init(|| self.compile(f, plans, version));
+        self.codes[version].get_or_init(|| self.compile(plans, version));
         self.latest.store(version, Release);
     }
 }

@@ -152,7 +152,7 @@ fn every_engine_computes_what_the_operations_define() {
                 .for_each(|(to, bits)| *to = (bits >> shift) as u32);
         }
         drop(generator);
-        let function = b.finish();
+        let function = b.finish().into();
         for kind in engines() {
             let mut state = before.clone();
             Runner::new(&function, kind).run(&mut state).unwrap();

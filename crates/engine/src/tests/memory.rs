@@ -1,5 +1,7 @@
 //! Every plan and its slow path, against a model that moves one byte at a time.
 
+use std::sync::Arc;
+
 use fastrand::Rng;
 use wavesmith_memory::{AccessError, Cause, HostMemory};
 use wavesmith_semantics::ir::{Address, Atomic, Builder, Function, Space, Type};
@@ -32,17 +34,29 @@ struct Step {
 
 /// How a test's addresses reach the accesses.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Form {
+enum Form<'a> {
     PerLane,
     BasePlusOffset,
     Uniform,
     /// A 64-bit sum of a base and a shifted index, which the builder takes apart.
     Indexed,
+    /// These constants, from a base where the memory has one.
+    Tabled(&'a [usize]),
 }
 
-fn build(lanes: usize, space: Space, form: Form, is_masked: bool, steps: &[Step]) -> Function {
+/// Which lanes take part.
+#[derive(Clone, Copy, Debug)]
+enum Mask {
+    Constant(u64),
+    Exec,
+}
+
+fn build(lanes: usize, space: Space, form: Form, mask: Mask, steps: &[Step]) -> Arc<Function> {
     let b = Builder::new(lanes);
-    let mask = if is_masked { b.exec() } else { b.bool(true) };
+    let mask = match mask {
+        Mask::Constant(bits) => b.constant(b.mask_type(), bits).to_mask(),
+        Mask::Exec => b.exec(),
+    };
     let pair = b.get(BASE).pack(b.get(BASE.plus(1)));
     let (base, index) = match (form, matches!(space, Space::Global | Space::Flat)) {
         (Form::Uniform, true) => (None, pair),
@@ -50,6 +64,9 @@ fn build(lanes: usize, space: Space, form: Form, is_masked: bool, steps: &[Step]
         (Form::PerLane, true) => (None, b.get(LOW).pack(b.get(HIGH))),
         (Form::Indexed, true) => (None, (b.get(LOW).sign_extend() << 2) + pair),
         (Form::Indexed, false) => (None, (b.get(LOW) << 2) + b.get(BASE)),
+        (Form::Tabled(offsets), is_wide) => {
+            (is_wide.then_some(pair), b.table(Type::I32, |lane| offsets[lane] as u32))
+        }
         (_, is_wide) => (is_wide.then_some(pair), b.get(LOW)),
     };
     for &Step { kind, bytes, offset, data } in steps {
@@ -76,7 +93,7 @@ fn build(lanes: usize, space: Space, form: Form, is_masked: bool, steps: &[Step]
             }
         }
     }
-    b.finish()
+    b.finish().into()
 }
 
 /// Does the steps on `state` and `global`, for lanes at these offsets into these memories.
@@ -138,14 +155,20 @@ fn pattern(rng: &mut Rng, bytes: usize) -> impl Fn(usize, &mut Rng) -> usize + u
 
 #[test]
 fn every_plan_moves_the_right_bytes() {
-    for seed in seeds(250) {
+    for seed in seeds(360) {
         let mut rng = Rng::with_seed(seed);
         let lanes = rng.choice([32, 64]).unwrap();
         let space = rng.choice([Space::Global, Space::Lds, Space::Scratch, Space::Flat]).unwrap();
-        let form = rng
-            .choice([Form::PerLane, Form::Indexed, Form::BasePlusOffset, Form::Uniform])
-            .unwrap();
-        let (is_masked, bytes) = (rng.bool(), rng.choice([1, 2, 4, 4, 8, 12, 16]).unwrap());
+        let bytes = rng.choice([1, 2, 4, 4, 8, 12, 16]).unwrap();
+        let (distance, start) = (pattern(&mut rng, bytes.into()), 32 + rng.usize(..550) * 4);
+        let table = Vec::from_iter((0..lanes).map(|lane| start + distance(lane, &mut rng)));
+        let forms = [Form::PerLane, Form::Indexed, Form::BasePlusOffset, Form::Uniform];
+        let form = if seed % 3 == 2 { Form::Tabled(&table) } else { rng.choice(forms).unwrap() };
+        let some =
+            [rng.u64(..), 1 << rng.u8(..32), u64::MAX << rng.u8(..32), (1 << rng.u8(1..64)) - 1];
+        let some = rng.choice(some).unwrap();
+        let mask =
+            rng.choice([Mask::Constant(u64::MAX), Mask::Constant(some), Mask::Exec]).unwrap();
         let kinds = [Kind::Load, Kind::Store, Kind::Add { returns: rng.bool() }];
         let kinds = &kinds[..if bytes == 4 { 3 } else { 2 }];
         let step = |index: usize| Step {
@@ -155,7 +178,7 @@ fn every_plan_moves_the_right_bytes() {
             data: Reg::vgpr(2 + index % 3 * 4),
         };
         let steps: Vec<_> = (0..1 + seed as usize % 4).map(step).collect();
-        let function = build(lanes, space, form, is_masked, &steps);
+        let function = build(lanes, space, form, mask, &steps);
         let may_misalign = steps.iter().all(|step| !matches!(step.kind, Kind::Add { .. }));
         for kind in engines() {
             let (mut rng, mut runner) = (rng.clone(), Runner::surveying(&function, kind));
@@ -179,18 +202,29 @@ fn every_plan_moves_the_right_bytes() {
                     }
                     state.words[crate::wave::VECTORS..][..16 * lanes].fill_with(|| rng.u32(..));
                     let masks = [u64::MAX, rng.u64(..), 1 << 7, 0];
-                    let active = if is_masked { rng.choice(masks).unwrap() } else { u64::MAX };
+                    let active = if let Mask::Constant(bits) = mask {
+                        bits
+                    } else {
+                        rng.choice(masks).unwrap()
+                    };
                     state.register(Reg::EXEC)[0] = active as u32;
                     state.register(Reg::EXEC.plus(1))[0] = (active >> 32) as u32;
                     let start =
                         32 + rng.usize(..650) * 4 + usize::from(may_misalign && round % 16 == 15);
                     let is_mixed = form == Form::PerLane && round % 20 == 19;
+                    let has_base = matches!(space, Space::Global | Space::Flat);
+                    let shift = if has_base { start % 400 } else { 0 };
                     let place = |lane: usize| {
                         let flat = if is_mixed && lane % 3 == 1 { Space::Lds } else { usual };
                         let offset = start
                             + if form == Form::Uniform { 0 } else { distance(lane, &mut rng) };
                         let offset =
                             if form == Form::Indexed { offset & !3 | start & 3 } else { offset };
+                        let offset = if let Form::Tabled(table) = form {
+                            table[lane] + shift
+                        } else {
+                            offset
+                        };
                         (if space == Space::Flat { flat } else { space }, offset)
                     };
                     let places: Vec<_> = (0..lanes).map(place).collect();
@@ -203,6 +237,7 @@ fn every_plan_moves_the_right_bytes() {
                         let address = origin + offset as u64;
                         let (base, index) = match form {
                             Form::BasePlusOffset => (origin, offset as u64),
+                            Form::Tabled(_) => (origin + shift as u64, 0),
                             Form::Indexed => (
                                 origin + 2000 + offset as u64 % 4,
                                 (offset as u64 / 4).wrapping_sub(500),
@@ -247,7 +282,7 @@ fn fault_after_warming_up(spoil: impl Fn(&mut State, &HostMemory)) -> Vec<crate:
         64,
         Space::Global,
         Form::BasePlusOffset,
-        false,
+        Mask::Constant(u64::MAX),
         &[Step { kind: Kind::Store, bytes: 4, offset: 0, data: HIGH }],
     );
     let run = |kind| {
@@ -302,7 +337,8 @@ fn host_memory_that_vanishes_is_a_fault() {
 #[test]
 fn host_memory_that_vanishes_under_a_gather_is_a_fault() {
     let step = Step { kind: Kind::Load, bytes: 4, offset: 0, data: HIGH };
-    let function = build(32, Space::Global, Form::BasePlusOffset, false, &[step]);
+    let function =
+        build(32, Space::Global, Form::BasePlusOffset, Mask::Constant(u64::MAX), &[step]);
     for kind in engines() {
         let (mut runner, mut state, mut rng) =
             (Runner::new(&function, kind), State::new(32), Rng::with_seed(1));
@@ -325,7 +361,7 @@ fn a_wild_store_is_reported_before_the_trap_that_follows_it() {
     let address = Address { space: Space::Global, base: None, index: b.get(LOW), offset: 0x10000 };
     b.store(b.bool(true), address, 4, &[b.lane_id()]);
     b.fault_if(b.bool(true), wavesmith_semantics::Cause::Trap(2));
-    let function = b.finish();
+    let function = b.finish().into();
     for kind in engines() {
         let (mut runner, mut state) = (Runner::new(&function, kind), State::new(64));
         runner.space.allocate(0x10000, SIZE as u64, true).unwrap();

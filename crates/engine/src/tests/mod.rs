@@ -3,14 +3,16 @@
 mod arithmetic;
 mod memory;
 
+use std::sync::Arc;
+
 use wavesmith_memory::{AddressSpace, MissPolicy};
 use wavesmith_semantics::ir::Function;
 use wavesmith_semantics::{Mode, Reg};
 
+use crate::cache::FIRST_LINK;
 use crate::effects::Memory;
 use crate::interpreter::{Interpreter, Layout};
 use crate::jit::{Isa, Runtime, Survey, Versions};
-use crate::recent::Key;
 use crate::worker::{Budget, Waves};
 use crate::workgroup::Turns;
 use crate::{Engine, EngineKind, Fault, Wave, wave};
@@ -49,12 +51,12 @@ impl State {
 
 enum Form {
     Interpreted(Layout),
-    Compiled(Box<Versions>),
+    Compiled(Arc<Versions>),
 }
 
 /// One function on one engine.
 struct Runner<'a> {
-    function: &'a Function,
+    function: &'a Arc<Function>,
     form: Form,
     isa: Isa,
     survey: Survey,
@@ -64,7 +66,7 @@ struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
-    fn new(function: &'a Function, kind: EngineKind) -> Self {
+    fn new(function: &'a Arc<Function>, kind: EngineKind) -> Self {
         let mut runner = Runner::surveying(function, kind);
         if kind != EngineKind::Interpreter {
             runner.compile();
@@ -73,7 +75,7 @@ impl<'a> Runner<'a> {
     }
 
     /// A runner that interprets until it is told to compile.
-    fn surveying(function: &'a Function, kind: EngineKind) -> Self {
+    fn surveying(function: &'a Arc<Function>, kind: EngineKind) -> Self {
         let isa = Engine::new(kind).unwrap().isa().unwrap_or(Isa::Avx2);
         let (form, space) =
             (Form::Interpreted(Layout::new(function)), AddressSpace::new(MissPolicy::Fault));
@@ -86,6 +88,7 @@ impl<'a> Runner<'a> {
         let (lanes, wave_scratch_bytes) = (*lanes, scratch.len());
         let memory = Memory {
             view: &mut self.view,
+            arguments: &[],
             lds,
             scratch,
             wave_scratch_bytes,
@@ -93,17 +96,24 @@ impl<'a> Runner<'a> {
             wave: 0,
             attachments: &mut Default::default(),
         };
-        let (budget, turns) = (&mut Budget::default(), &mut Turns { ready: 1, ..Turns::default() });
+        let (budget, turns) = (
+            &mut Budget { waves: 1, ..Budget::default() },
+            &mut Turns { ready: 1, ..Turns::default() },
+        );
         self.runtime.with_session(memory, |session| match &self.form {
             Form::Compiled(versions) => {
                 let barriers = &mut bytemuck::Zeroable::zeroed();
                 let mut waves =
                     Waves { wave_words: words.len(), registers: words, lanes, turns, barriers };
-                let key = Key { pc: 0, mode: Mode(0), full_exec: false };
-                session.run((self.function, versions), &mut waves, (0, key), budget).map(drop)
+                waves.words(0)[wave::LINK] = FIRST_LINK;
+                session.link(FIRST_LINK, versions);
+                let result = session.run(&mut waves, 0, budget).map(drop);
+                waves.words(0)[wave::LINK] = 0;
+                result
             }
             Form::Interpreted(layout) => {
-                let (code, wave) = ((self.function, layout), Wave { words: &mut words[..], lanes });
+                let (code, wave) =
+                    ((&**self.function, layout), Wave { words: &mut words[..], lanes });
                 let mut observe = |value, operands: &_| {
                     self.survey.observe(self.function, value, operands, self.isa)
                 };
@@ -117,7 +127,11 @@ impl<'a> Runner<'a> {
     /// Compiles with the plans that the runs so far suggest.
     fn compile(&mut self) {
         let plans = std::mem::take(&mut self.survey).plans(self.function, self.isa);
-        self.form =
-            Form::Compiled(Box::new(Versions::new(self.function, Mode(0), self.isa, plans)));
+        self.form = Form::Compiled(Arc::new(Versions::new(
+            self.function.clone(),
+            Mode(0),
+            self.isa,
+            plans,
+        )));
     }
 }

@@ -7,6 +7,7 @@ use wavesmith_isa::Target;
 use wavesmith_memory::AddressSpace;
 use wavesmith_object::{LoadedImage, demangle};
 
+use super::tuning::Histories;
 use super::{Dispatch, Origin, Source};
 use crate::packet::Launch;
 use crate::queue::Context;
@@ -26,6 +27,8 @@ pub(crate) struct Launcher {
     code_epoch: u64,
     known: FxHashMap<u64, Known>,
     images: Vec<LoadedImage>,
+    /// These hold whatever the code is.
+    histories: Histories,
 }
 
 impl Launcher {
@@ -42,7 +45,8 @@ impl Launcher {
     ) -> Result<(), QueueError> {
         let (Context { queue, shared, .. }, code_epoch) = (&*cx, cx.shared.space.code_epoch());
         if self.code_epoch != code_epoch {
-            *self = Self { code_epoch, ..Self::default() };
+            let histories = std::mem::take(&mut self.histories);
+            *self = Self { code_epoch, histories, ..Self::default() };
         }
         let known = self.known.entry(launch.kernel).or_insert_with(|| Known {
             target: shared.host.code_target(launch.kernel).unwrap_or(queue.device.target),
@@ -52,7 +56,11 @@ impl Launcher {
             Ok(dispatch) => {
                 let (expected_nanos, observers) =
                     (known.workgroup_nanos, self.observe(&dispatch, cx));
-                self.running = Some(Arc::new(Dispatch { expected_nanos, observers, ..dispatch }));
+                let is_plain = observers.is_empty() && cx.shared.schedule.is_none();
+                let history =
+                    (is_plain && cx.shared.specialises).then(|| self.histories.of(&dispatch));
+                self.running =
+                    Some(Arc::new(Dispatch { expected_nanos, history, observers, ..dispatch }));
                 Ok(())
             }
             Err(error) => {

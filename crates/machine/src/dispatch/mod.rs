@@ -4,6 +4,7 @@ mod grid;
 mod launcher;
 mod resources;
 mod startup;
+mod tuning;
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
@@ -15,6 +16,8 @@ pub(crate) use launcher::Launcher;
 pub use resources::LaunchError;
 use serde::{Deserialize, Serialize};
 use startup::Startup;
+use tuning::History;
+pub(crate) use tuning::Tuner;
 use wavesmith_engine::{Shape, Workgroup};
 use wavesmith_isa::{Feature, Operation, Target, Template};
 use wavesmith_object::KernelDescriptor;
@@ -98,6 +101,8 @@ pub(crate) struct Dispatch {
     pub started: u64,
     /// How long a workgroup of this kernel took last time.
     pub expected_nanos: Option<u64>,
+    /// How much the kernel has run, if it may get specialised code.
+    history: Option<Arc<Mutex<History>>>,
     pub descriptor: KernelDescriptor,
     pub observers: Vec<Arc<dyn DispatchObserver>>,
     cancelled: AtomicBool,
@@ -143,6 +148,7 @@ impl Dispatch {
             residency,
             started,
             expected_nanos: None,
+            history: None,
             descriptor,
             observers: Vec::new(),
             cancelled: false.into(),

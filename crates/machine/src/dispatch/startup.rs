@@ -5,13 +5,15 @@
 //! a dispatch's workgroups share is worked out once.
 
 use std::array::from_fn;
+use std::sync::Arc;
 
 use arrayvec::ArrayVec;
-use wavesmith_engine::{Shape, Workgroup};
+use wavesmith_engine::{Shape, Wave, Workgroup};
 use wavesmith_isa::{Feature, Generation, Target};
 use wavesmith_memory::View;
 use wavesmith_object::KernelDescriptor;
 use wavesmith_object::descriptor as field;
+use wavesmith_semantics::region::{self, Fact, Premises};
 use wavesmith_semantics::{Mode, Reg, aperture};
 
 use super::grid::{Grid, Place};
@@ -50,8 +52,10 @@ pub(crate) struct Startup {
     id_vgprs: usize,
     /// The user SGPRs, and zeroes for the system ones after them.
     sgprs: ArrayVec<[u32; BLOCK], 5>,
-    /// The SGPR and axis of each workgroup id that the kernel asks for.
-    id_sgprs: ArrayVec<(Reg, usize), 3>,
+    /// The first of the two that hold the address of the arguments.
+    arguments_sgpr: Option<Reg>,
+    /// The SGPR of each workgroup id that the kernel asks for.
+    id_sgprs: [Option<Reg>; 3],
     ids_in_ttmps: bool,
     /// The part of [`CLUSTER_INFO`] that all workgroups share, where the target has it.
     cluster_sizes: Option<u32>,
@@ -106,6 +110,18 @@ pub(super) fn user_sgprs(
         sgprs.push(u32::from_le_bytes(bytes.map_err(unreadable)?));
     }
     Ok(sgprs)
+}
+
+fn arguments_sgpr(descriptor: &KernelDescriptor, user: &[u32]) -> Option<Reg> {
+    let earlier = [
+        (field::SGPR_PRIVATE_SEGMENT_BUFFER, 4),
+        (field::SGPR_DISPATCH_PTR, 2),
+        (field::SGPR_QUEUE_PTR, 2),
+    ];
+    let index =
+        earlier.iter().filter(|(field, _)| descriptor.has(*field)).map(|(_, count)| count).sum();
+    let is_there = descriptor.has(field::SGPR_KERNARG_SEGMENT_PTR) && index + 2 <= user.len();
+    is_there.then(|| Reg::sgpr(index))
 }
 
 /// Lays out the work-items of a workgroup, x fastest, with no gaps even if it is cut short.
@@ -176,8 +192,7 @@ impl Startup {
             used += 1;
             Reg::sgpr(used - 1)
         };
-        let axes = (0..3).filter(|&axis| wants_id[axis] && !ids_in_ttmps);
-        let id_sgprs = axes.map(|axis| (next_sgpr(), axis)).collect();
+        let id_sgprs = wants_id.map(|wants| (wants && !ids_in_ttmps).then(&mut next_sgpr));
         let info_sgpr = descriptor.has(field::SGPR_WORKGROUP_INFO).then(&mut next_sgpr);
         if descriptor.has(field::ENABLE_PRIVATE_SEGMENT) {
             // The wave's offset into scratch, which is 0 as each wave has its own.
@@ -211,6 +226,7 @@ impl Startup {
             mode: initial_mode(descriptor, target),
             id_vgprs: plan.id_vgprs(),
             sgprs: (0..used).step_by(BLOCK).map(block).collect(),
+            arguments_sgpr: arguments_sgpr(descriptor, user),
             id_sgprs,
             ids_in_ttmps,
             cluster_sizes: target.has(Feature::Clusters).then_some(cluster_sizes),
@@ -219,8 +235,7 @@ impl Startup {
         }
     }
 
-    /// Makes `workgroup` the one at `place`, and returns how many waves it has.
-    #[inline]
+    /// Makes `workgroup` the one at `place`.
     ///
     /// `last_layout` is what the previous call on this workgroup and dispatch left there, if any.
     pub fn start(
@@ -229,52 +244,80 @@ impl Startup {
         grid: &Grid,
         place: &Place,
         last_layout: &mut Option<usize>,
-    ) -> usize {
-        let id = grid.id(place);
-        let cut = (0..3).map(|axis| usize::from(id[axis] == self.partial[axis]) << axis).sum();
-        let layout: &Layout = &self.layouts[cut];
-        if last_layout.replace(cut) != Some(cut) || !workgroup.has_kept_registers() {
-            self.set_common_registers(workgroup, layout);
-        }
-        let [x, y, z] = if self.cluster_sizes.is_some() { place.cluster } else { id };
-        let member = place.member[0] | place.member[1] << 4 | place.member[2] << 8;
-        workgroup.start(layout.waves.len());
-        for index in 0..layout.waves.len() {
+    ) {
+        let (layout, ids) = self.identify(grid, place);
+        let is_set = last_layout.replace(layout) == Some(layout) && workgroup.has_kept_registers();
+        let count = self.layouts[layout].waves.len();
+        workgroup.start(count);
+        for index in 0..count {
             let mut wave = workgroup.wave_mut(index);
             wave.set_pc(self.pc);
             wave.set_mode(self.mode);
-            let scalars = wave.scalars_mut();
-            for &(sgpr, axis) in &self.id_sgprs {
-                scalars[sgpr.index()] = id[axis];
+            if !is_set {
+                self.set_common_registers(layout, index, &mut wave);
             }
-            if self.ids_in_ttmps {
-                (scalars[GRID_X.index()], scalars[GRID_YZ.index()]) = (x, z << 16 | y);
-                scalars[CLUSTER_INFO.index()] =
-                    self.cluster_sizes.map_or(0, |sizes| sizes | member);
-            }
+            ids.into_iter().for_each(|(reg, id)| wave.scalars_mut()[reg.index()] = id);
         }
-        layout.waves.len()
     }
 
-    /// Sets the registers that are the same in all workgroups of one size.
-    fn set_common_registers(&self, workgroup: &mut Workgroup, layout: &Layout) {
-        let mut ids = layout.work_item_ids.as_chunks::<32>().0.iter();
-        for (index, start) in layout.waves.iter().enumerate() {
-            let mut wave = workgroup.wave_mut(index);
-            wave.set_exec(start.exec);
-            let scalars = wave.scalars_mut();
-            for (to, from) in scalars.as_chunks_mut().0.iter_mut().zip(&self.sgprs) {
-                *to = *from;
-            }
-            scalars[Reg::SIGNALLED.index()] = 0;
-            for &(reg, value) in &start.scalars {
-                scalars[reg.index()] = value;
-            }
-            for vgpr in 0..self.id_vgprs {
-                // Pieces of a fixed size are copied without a call.
-                let pieces = wave.register_mut(Reg::vgpr(vgpr)).as_chunks_mut().0;
-                pieces.iter_mut().zip(&mut ids).for_each(|(to, from)| *to = *from);
-            }
+    /// The layout of the workgroup at `place`, and the registers that tell it from others.
+    #[inline]
+    pub fn identify(&self, grid: &Grid, place: &Place) -> (usize, [(Reg, u32); 3]) {
+        let id = grid.id(place);
+        let layout = (0..3).map(|axis| usize::from(id[axis] == self.partial[axis]) << axis).sum();
+        if !self.ids_in_ttmps {
+            // An id that the kernel does not ask for becomes a write that changes nothing.
+            let set = |axis: usize| {
+                self.id_sgprs[axis].map_or((Reg::SIGNALLED, 0), |reg| (reg, id[axis]))
+            };
+            return (layout, from_fn(set));
+        }
+        let [x, y, z] = if self.cluster_sizes.is_some() { place.cluster } else { id };
+        let member = place.member[0] | place.member[1] << 4 | place.member[2] << 8;
+        let cluster_info = self.cluster_sizes.map_or(0, |sizes| sizes | member);
+        (layout, [(GRID_X, x), (GRID_YZ, z << 16 | y), (CLUSTER_INFO, cluster_info)])
+    }
+
+    /// Where the waves of a whole workgroup start, and what is known of each one's registers.
+    pub fn premises(&self, shape: &Shape) -> (region::Place, Vec<Premises>) {
+        let (layout, lanes) = (&self.layouts[0], shape.context.wave_size.lanes() as usize);
+        let premises = |(start, ids): (&WaveStart, &[u32])| {
+            let exec = |half: usize| {
+                (Reg::EXEC.plus(half), Fact::Constant((start.exec >> (32 * half)) as u32))
+            };
+            let address =
+                |first: Reg| [0, 1].map(|half| (first.plus(half.into()), Fact::Argument(half)));
+            let id = |(index, ids): (usize, &[u32])| {
+                (Reg::vgpr(index), Fact::Lanes(Arc::new(from_fn(|lane| ids[lane % lanes]))))
+            };
+            let scalars =
+                (0..lanes / 32).map(exec).chain(self.arguments_sgpr.into_iter().flat_map(address));
+            let vectors = ids.chunks(lanes).enumerate().map(id);
+            scalars.chain([(Reg::SIGNALLED, Fact::Constant(0))]).chain(vectors).collect()
+        };
+        let waves = layout.waves.iter().zip(layout.work_item_ids.chunks(self.id_vgprs * lanes));
+        (region::Place { pc: self.pc, mode: self.mode }, waves.map(premises).collect())
+    }
+
+    /// Sets the registers of a wave that are the same in all workgroups with one layout.
+    #[inline]
+    pub fn set_common_registers(&self, layout: usize, index: usize, wave: &mut Wave<&mut [u32]>) {
+        let Layout { waves, work_item_ids } = &self.layouts[layout];
+        wave.set_exec(waves[index].exec);
+        let scalars = wave.scalars_mut();
+        for (to, from) in scalars.as_chunks_mut().0.iter_mut().zip(&self.sgprs) {
+            *to = *from;
+        }
+        scalars[Reg::SIGNALLED.index()] = 0;
+        for &(reg, value) in &waves[index].scalars {
+            scalars[reg.index()] = value;
+        }
+        for vgpr in 0..self.id_vgprs {
+            let to = wave.register_mut(Reg::vgpr(vgpr));
+            let from = &work_item_ids[(index * self.id_vgprs + vgpr) * to.len()..];
+            // Pieces of a fixed size are copied without a call.
+            let pieces = to.as_chunks_mut::<32>().0.iter_mut().zip(from.as_chunks().0);
+            pieces.for_each(|(to, from)| *to = *from);
         }
     }
 }

@@ -13,9 +13,10 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use wavesmith_engine::{Outcome, Shape, Worker, Workgroup};
+use wavesmith_engine::{Outcome, Series, Shape, Wave, Worker, Workgroup};
+use wavesmith_semantics::Reg;
 
-use crate::dispatch::{Dispatch, Place, Resident, Totals};
+use crate::dispatch::{Dispatch, Place, Resident, Totals, Tuner};
 use crate::machine::Shared;
 use crate::queue::Queue;
 use crate::{WaveFault, now};
@@ -65,6 +66,7 @@ pub(crate) struct Job {
     next: Place,
     claim_size: u64,
     pub totals: Totals,
+    tuner: Tuner,
 }
 
 type Faulted = Box<WaveFault>;
@@ -72,8 +74,19 @@ type Faulted = Box<WaveFault>;
 impl Job {
     pub fn new(queue: Arc<Queue>, dispatch: Arc<Dispatch>) -> Self {
         let claim_size = dispatch.expected_nanos.map_or(1, |nanos| CLAIM_NANOS / nanos.max(1));
-        let (suspended, round, rounds, next, totals) = Default::default();
-        Self { queue, dispatch, suspended, round, rounds, claim: 0..0, next, claim_size, totals }
+        let (suspended, round, rounds, next, totals, tuner) = Default::default();
+        Self {
+            queue,
+            dispatch,
+            suspended,
+            round,
+            rounds,
+            claim: 0..0,
+            next,
+            claim_size,
+            totals,
+            tuner,
+        }
     }
 
     /// Goes on where a checkpointed share left off.
@@ -85,6 +98,13 @@ impl Job {
 
     pub(super) fn is_over(&self) -> bool {
         self.suspended.is_empty() && self.claim.is_empty() && !self.dispatch.has_work()
+    }
+
+    /// Adds its work to the dispatch's, and says whether that completes the dispatch.
+    pub(super) fn contribute(&mut self, shared: &Shared) -> bool {
+        let Totals { waves, wave_instructions, .. } = self.totals;
+        self.tuner.review(&self.dispatch, shared, [waves, wave_instructions]);
+        self.dispatch.contribute(self.totals)
     }
 
     /// Takes the workgroups that are being handed over, if any.
@@ -167,12 +187,9 @@ impl Job {
     ) -> Result<(), Faulted> {
         let dispatch = &*self.dispatch;
         let mut workgroup = tools.take_workgroup(&dispatch.shape);
-        let mut layout = None;
-        for _ in 0..count {
-            if dispatch.is_cancelled() {
-                break;
-            }
-            let place = match shared.schedule {
+        let (mut layout, end) = (None, self.claim.start + count);
+        while self.claim.start < end && !dispatch.is_cancelled() {
+            let mut place = match shared.schedule {
                 Some(schedule) => schedule.place(dispatch, self.claim.start),
                 None => self.next,
             };
@@ -187,8 +204,28 @@ impl Job {
                 // It may have changed registers that the next start would take as given.
                 layout = None;
             }
-            self.totals.waves += workgroup.ready_waves() as u64;
-            if !run(&mut workgroup, &place, dispatch, &mut tools.worker, shared)? {
+            let instructions = self.totals.wave_instructions + tools.worker.wave_instructions();
+            if instructions >= self.tuner.next_review {
+                self.tuner.review(dispatch, shared, [self.totals.waves, instructions]);
+            }
+            // The first layout is that of a whole workgroup.
+            if let (Some((specialisation, arguments)), Some(0)) = (&self.tuner.choice, layout) {
+                tools.worker.specialise(&mut workgroup, specialisation, arguments);
+            }
+            let (waves, is_plain) = (workgroup.ready_waves() as u64, shared.schedule.is_none());
+            let mut followers = Followers {
+                dispatch,
+                places: [&mut place, &mut self.next],
+                count: 0,
+                most: if layout == Some(0) && is_plain { end - self.claim.start } else { 0 },
+                next_review: self.tuner.next_review.saturating_sub(self.totals.wave_instructions),
+            };
+            let series = (followers.most > 0).then_some(&mut followers as _);
+            let outcome = tools.worker.run_series(&mut workgroup, series);
+            self.claim.start += followers.count;
+            self.totals.workgroups += followers.count;
+            self.totals.waves += (1 + followers.count) * waves;
+            if !conclude(outcome, &mut workgroup, &place, dispatch, shared)? {
                 dispatch.suspended().fetch_add(1, Relaxed);
                 self.suspended.push_back(Resident { place, workgroup });
                 return Ok(());
@@ -213,7 +250,7 @@ impl Job {
                 self.round.1 |= self.advance_cluster(&mut resident);
             }
             let Resident { place, workgroup } = &mut resident;
-            if run(workgroup, place, &self.dispatch, &mut tools.worker, shared)? {
+            if conclude(tools.worker.run(workgroup), workgroup, place, &self.dispatch, shared)? {
                 self.dispatch.suspended().fetch_sub(1, Relaxed);
                 (self.totals.workgroups, self.round.1) = (self.totals.workgroups + 1, true);
                 tools.recycle(resident.workgroup);
@@ -253,16 +290,45 @@ impl Job {
     }
 }
 
-/// Runs a workgroup, and says whether it finished.
-#[inline]
-fn run(
+/// The whole workgroups that come after one that has been started.
+struct Followers<'a> {
+    dispatch: &'a Dispatch,
+    /// Of the workgroup that runs, and of the next.
+    places: [&'a mut Place; 2],
+    /// How many have started, and how many may.
+    count: u64,
+    most: u64,
+    /// The worker's count of instructions at which the choice of code is due again.
+    next_review: u64,
+}
+
+impl Series for Followers<'_> {
+    fn next(&mut self, wave_instructions: u64) -> Option<[(Reg, u32); 3]> {
+        let (Dispatch { startup, grid, .. }, [running, next]) = (self.dispatch, &mut self.places);
+        let (layout, ids) = startup.identify(grid, next);
+        let is_due = self.count == self.most || wave_instructions >= self.next_review;
+        if is_due || layout != 0 || self.dispatch.is_cancelled() {
+            return None;
+        }
+        (**running, self.count) = (**next, self.count + 1);
+        grid.advance(next);
+        Some(ids)
+    }
+
+    fn reset(&self, index: usize, mut wave: Wave<&mut [u32]>) {
+        self.dispatch.startup.set_common_registers(0, index, &mut wave);
+    }
+}
+
+/// Deals with the outcome of running a workgroup, and says whether it finished.
+fn conclude(
+    outcome: Result<Outcome, Box<wavesmith_engine::Fault>>,
     workgroup: &mut Workgroup,
     place: &Place,
     dispatch: &Dispatch,
-    worker: &mut Worker,
     shared: &Shared,
 ) -> Result<bool, Faulted> {
-    match worker.run(workgroup) {
+    match outcome {
         Ok(Outcome::Finished) => {
             for observer in &dispatch.observers {
                 observer.workgroup_finished(dispatch.workgroup_id(place), workgroup);

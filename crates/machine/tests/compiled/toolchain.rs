@@ -77,6 +77,7 @@ impl Build {
     }
 
     /// Runs `kernel(input, output)` for so many work-items, and gives the output or the fault.
+    /// Specialised code must give the same.
     pub fn run(
         &self,
         engine: EngineKind,
@@ -85,9 +86,27 @@ impl Build {
         input: &[u64],
         output_len: usize,
     ) -> Result<Vec<u64>, String> {
+        let run = |specialise_after: Option<u32>| {
+            let options = Options { engine, specialise_after, ..Options::default() };
+            self.run_with(&options, kernel, items, input, output_len)
+        };
+        let plain = run(None)?;
+        match engine == EngineKind::Interpreter || run(Some(0))? == plain {
+            true => Ok(plain),
+            false => Err("specialised code gives another result".into()),
+        }
+    }
+
+    fn run_with(
+        &self,
+        options: &Options,
+        kernel: &str,
+        items: usize,
+        input: &[u64],
+        output_len: usize,
+    ) -> Result<Vec<u64>, String> {
         let object = CodeObject::parse(&self.bytes).unwrap();
-        let options = Options { engine, ..Options::default() };
-        let mut runtime = Runtime::new(Device::for_target(object.target()), &options).unwrap();
+        let mut runtime = Runtime::new(Device::for_target(object.target()), options).unwrap();
         let module = runtime.load(&object).unwrap();
         let mut bytes = vec![0; output_len * 8];
         let buffers = [&to_bytes(input), &bytes].map(|bytes| runtime.upload(bytes).unwrap());

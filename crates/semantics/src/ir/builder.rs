@@ -1,10 +1,11 @@
 //! Makes instructions, simplifying and sharing them as it goes.
 
-use std::cell::{Cell, Ref, RefCell};
+use std::cell::{Cell, OnceCell, Ref, RefCell};
 
 use rustc_hash::FxHashMap;
 use wavesmith_matrix::Product;
 
+use super::assume::{Assumptions, Speculation};
 use super::{
     Access, Alu, Args, Atomic, Block, ByAddress, Exit, Expr, Function, Helper, HelperBody, Hook,
     HookSite, Inst, Lanes, MAX_HELPER_ARGS, MAX_HELPER_INPUTS, MAX_HELPER_OUTPUTS,
@@ -32,6 +33,8 @@ pub(crate) struct Draft {
     pub registers: FxHashMap<Reg, Value>,
     /// The writes in their order, if they are wanted.
     pub writes: Option<Vec<(Reg, Value)>>,
+    /// What it takes for granted, if it may.
+    pub assumptions: Option<Assumptions>,
     /// Pure instructions of this block, for reuse.
     shared: FxHashMap<Inst, Value>,
 }
@@ -41,13 +44,19 @@ impl Draft {
     pub fn with_registers(registers: FxHashMap<Reg, Value>) -> Draft {
         Draft { registers, ..Draft::default() }
     }
+
+    pub(super) fn forget_shared(&mut self) {
+        self.shared.clear();
+    }
 }
 
 /// Appends instructions to a block. Most are made through the operators and methods of [`Expr`].
 pub struct Builder {
     function: RefCell<Function>,
     floating: RefCell<FxHashMap<(Op, Type), Value>>,
+    tables: RefCell<FxHashMap<Lanes, u32>>,
     pub(crate) draft: RefCell<Draft>,
+    pub(crate) speculation: OnceCell<Speculation>,
     pc: Cell<u64>,
 }
 
@@ -57,7 +66,9 @@ impl Builder {
         Builder {
             function: RefCell::new(Function { lanes, ..Function::default() }),
             floating: RefCell::default(),
+            tables: RefCell::default(),
             draft: RefCell::default(),
+            speculation: OnceCell::new(),
             pc: Cell::new(0),
         }
     }
@@ -72,7 +83,9 @@ impl Builder {
         let (Draft { body, registers, .. }, zero) = (self.draft.take(), self.u64(0).value);
         let mut sets = Vec::from_iter(registers);
         sets.sort_unstable();
-        let terminator = Terminator::Exit(Exit { stop: Stop::End, pc: zero, mode: zero, sets });
+        let link = (0, self.u32(0).value);
+        let terminator =
+            Terminator::Exit(Exit { stop: Stop::End, pc: zero, mode: zero, sets, link });
         self.into_function(vec![Block { params: Vec::new(), body, terminator, cold: false }])
     }
 
@@ -95,6 +108,10 @@ impl Builder {
     /// Names the guest instruction that accesses and faults belong to from now on.
     pub fn set_pc(&self, pc: u64) {
         self.pc.set(pc);
+    }
+
+    pub(super) fn pc(&self) -> u64 {
+        self.pc.get()
     }
 
     /// A handle on a value.
@@ -130,14 +147,12 @@ impl Builder {
         if table.iter().all(|&bits| bits == table[0]) {
             return self.constant(ty, table[0].into());
         }
-        let index = {
+        let index = *self.tables.borrow_mut().entry(table).or_insert_with(|| {
             let tables = &mut self.function.borrow_mut().tables;
-            tables.iter().position(|known| *known == table).unwrap_or_else(|| {
-                tables.push(table);
-                tables.len() - 1
-            })
-        };
-        self.float(Op::Table(index as u32), ty, true)
+            tables.push(table);
+            tables.len() as u32 - 1
+        });
+        self.float(Op::Table(index), ty, true)
     }
 
     /// Each lane's number.
@@ -211,14 +226,15 @@ impl Builder {
     pub fn load(&self, mask: Expr<'_>, address: Address<'_>, bytes: u8) -> Expr<'_> {
         assert!(matches!(bytes, 1 | 2 | 4 | 8 | 12 | 16));
         let (access, args) = self.access(mask, address, bytes, &[]);
-        self.op(Op::Load(access), &args)
+        self.load_arguments(&address, bytes).unwrap_or_else(|| self.op(Op::Load(access), &args))
     }
 
     /// Reads up to 64 bytes at a uniform global address, whatever EXEC is.
     pub fn scalar_load(&self, address: Address<'_>, bytes: u8) -> Expr<'_> {
         assert!(bytes <= 64 && address.space == Space::Global && !address.index.is_varying());
         let (access, args) = self.access(self.bool(true), address, bytes, &[]);
-        self.op(Op::Load(Access { scalar: true, ..access }), &args)
+        let load = || self.op(Op::Load(Access { scalar: true, ..access }), &args);
+        self.load_arguments(&address, bytes).unwrap_or_else(load)
     }
 
     /// Writes the first `bytes` bytes of `data` for each lane of `mask`.
@@ -249,6 +265,9 @@ impl Builder {
     /// Stops the wave if a uniform condition holds.
     pub fn fault_if(&self, condition: Expr<'_>, cause: Cause) {
         assert!(condition.ty() == Type::Bool && !condition.is_varying());
+        if (!condition).likely().constant() == Some(1) {
+            return;
+        }
         let index = {
             let faults = &mut self.function.borrow_mut().faults;
             faults.push((self.pc.get(), cause));
@@ -324,7 +343,7 @@ impl Builder {
     }
 
     /// Works out the kind of an instruction's result.
-    fn describe(&self, op: Op, args: &[Value]) -> Inst {
+    pub(super) fn describe(&self, op: Op, args: &[Value]) -> Inst {
         let f = self.function();
         let any_varying = |args: &[Value]| args.iter().any(|&arg| f[arg].varying);
         let (ty, varying) = match op {
@@ -357,17 +376,21 @@ impl Builder {
             Op::Store(_) | Op::Hook(_) | Op::Product(_) => (Type::I32, true),
             Op::Fence | Op::FaultIf(_) | Op::Count(_) | Op::Note(_) => (Type::I32, false),
             Op::Tally(_) | Op::Total(_) => (Type::I64, false),
-            Op::Const(_) | Op::Table(_) | Op::Get(_) | Op::Param => unreachable!("{op:?}"),
+            Op::Const(_) | Op::Table(_) | Op::Get(_) | Op::Argument(_) | Op::Param => {
+                unreachable!("{op:?}")
+            }
         };
         Inst { op, ty, varying, args: args.into() }
     }
 
-    fn append(&self, inst: Inst) -> Expr<'_> {
+    pub(super) fn append(&self, mut inst: Inst) -> Expr<'_> {
+        self.localise(&mut inst);
         let mut draft = self.draft.borrow_mut();
-        let Draft { body, shared, .. } = &mut *draft;
+        let Draft { body, shared, assumptions, .. } = &mut *draft;
         let mut push = |inst: Inst| {
             let value = self.define(inst);
             body.push(value);
+            assumptions.iter_mut().for_each(|it| it.note(&self.function(), value));
             value
         };
         self.expr(if inst.op.has_effect() && !matches!(inst.op, Op::Note(_)) {
@@ -382,7 +405,7 @@ impl Builder {
         self.expr(self.define(Inst { op: Op::Param, ty, varying, args: Args::new() }))
     }
 
-    fn float(&self, op: Op, ty: Type, varying: bool) -> Expr<'_> {
+    pub(super) fn float(&self, op: Op, ty: Type, varying: bool) -> Expr<'_> {
         let define = || self.define(Inst { op, ty, varying, args: Args::new() });
         self.expr(*self.floating.borrow_mut().entry((op, ty)).or_insert_with(define))
     }

@@ -16,6 +16,7 @@ impl Function {
             Op::Const(bits) => format!("{bits:#x}"),
             Op::Table(index) => format!("table{index}"),
             Op::Get(reg) => format!("{reg:?}"),
+            Op::Argument(index) => format!("argument{index}"),
             _ => format!("{value:?}"),
         }
     }

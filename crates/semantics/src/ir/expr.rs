@@ -194,7 +194,7 @@ impl<'a> Expr<'a> {
     /// the registers' old contents, which is most of the cost of divergence.
     pub fn within(self, mask: Expr<'a>) -> Expr<'a> {
         match self.alu_args(Alu::Select) {
-            Some([condition, then, _]) if condition == mask => then.within(mask),
+            Some([condition, then, _]) if mask.implies(condition) => then.within(mask),
             _ => self,
         }
     }

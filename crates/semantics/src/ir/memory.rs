@@ -18,7 +18,8 @@ pub enum Space {
 /// The constant part of a memory access.
 ///
 /// A lane's address is `base + ((high << 32 | low) << scale) + offset`, with a uniform 64-bit
-/// `base`. In LDS and scratch, `base`, `high` and `scale` are zero and the sum wraps at 32 bits. Any alignment will do.
+/// `base`. In LDS and scratch, `high` and `scale` are zero and the sum wraps at 32 bits; so is
+/// `base`, unless the code is specialised. Any alignment will do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Access {
     /// Where the addresses point.

@@ -7,8 +7,11 @@
 //! Nothing here is predicated but memory: writing a VGPR under EXEC is a [`Alu::Select`].
 
 mod addressing;
+mod affine;
 mod alu;
+mod assume;
 mod builder;
+mod choices;
 mod display;
 mod expand;
 mod expr;
@@ -16,10 +19,14 @@ mod hook;
 mod memory;
 mod prune;
 mod simplify;
+mod wide;
 
 use std::ops::Index;
 
+pub(crate) use affine::{Affine, normalised};
 pub use alu::{Alu, Apply, FloatCond, IntCond, Rounding};
+pub(crate) use assume::Speculation;
+pub use assume::{Argument, FIRST_ARGUMENT, MAX_ARGUMENTS};
 pub(crate) use builder::Draft;
 pub use builder::{Address, Builder};
 pub use expr::{Expr, Operand};
@@ -149,6 +156,8 @@ pub enum Op {
     Table(u32),
     /// What a register held when the function was entered.
     Get(Reg),
+    /// A dword of the kernel's arguments, or of their address. See [`FIRST_ARGUMENT`].
+    Argument(u16),
     /// A parameter of its block.
     Param,
     /// A pure operation within each lane.
@@ -220,7 +229,7 @@ impl Op {
 
     /// Whether the value is the same throughout the function, and so belongs to no block.
     pub fn is_floating(self) -> bool {
-        matches!(self, Op::Const(_) | Op::Table(_) | Op::Get(_))
+        matches!(self, Op::Const(_) | Op::Table(_) | Op::Get(_) | Op::Argument(_))
     }
 }
 
@@ -268,6 +277,8 @@ pub struct Exit {
     pub mode: Value,
     /// The registers to write, all at once. Dead and unchanged ones are left out.
     pub sets: Vec<(Reg, Value)>,
+    /// Two terms whose sum is the [link](crate::region::Links) to what follows, or zero.
+    pub link: (u32, Value),
 }
 
 /// How a block ends. Blocks are named by their place in [`Function::blocks`].
@@ -297,9 +308,12 @@ impl Terminator {
         match self {
             Terminator::Jump(_, args) => args.clone(),
             Terminator::Branch(condition, _) => vec![*condition],
-            Terminator::Exit(exit) => {
-                exit.sets.iter().map(|&(_, value)| value).chain([exit.pc, exit.mode]).collect()
-            }
+            Terminator::Exit(exit) => exit
+                .sets
+                .iter()
+                .map(|&(_, value)| value)
+                .chain([exit.pc, exit.mode, exit.link.1])
+                .collect(),
         }
     }
 }
@@ -322,6 +336,8 @@ pub struct Block {
 pub struct Function {
     /// The wave size.
     pub lanes: usize,
+    /// The size of LDS, if the function is only for workgroups that have it; else zero.
+    pub lds_bytes: u32,
     /// Every instruction, dead ones included; [`Value`] indexes them.
     pub insts: Vec<Inst>,
     /// The blocks, entry first. Only a loop's back edge leads to an earlier one.
@@ -360,6 +376,12 @@ impl Function {
     pub fn inverse_of(&self, value: Value) -> Option<Value> {
         let [x, ones] = self.matches(value, Op::Alu(Alu::Xor))?;
         self.is_ones(ones).then_some(x)
+    }
+
+    /// How many guest instructions its blocks stand for.
+    pub fn guest_instructions(&self) -> u64 {
+        let count = |&value: &Value| if let Op::Count(count) = self[value].op { count } else { 0 };
+        self.blocks.iter().flat_map(|block| &block.body).map(count).map(u64::from).sum()
     }
 
     /// The integer type with a bit per lane.

@@ -2,7 +2,7 @@
 
 use super::{
     Alu, Builder, ByAddress, Expr, HelperBody, Inst, IntCond, Lanes, MAX_HELPER_ARGS, MAX_LANES,
-    Op, Type,
+    Op, Type, choices, wide,
 };
 
 impl Builder {
@@ -13,20 +13,38 @@ impl Builder {
             let f = self.function();
             inst.args.sort_by_key(|&arg| (f.constant(arg).is_some(), !f[arg].varying, arg));
         }
-        self.simplify_address(inst);
+        let simpler = self.simplify_access(inst);
+        simpler.or_else(|| self.apply_identities(inst))
+    }
+
+    fn apply_identities(&self, inst: &Inst) -> Option<Expr<'_>> {
         let arg = |index: usize| self.expr(inst.args[index]);
+        let affine = || self.is_specialising().then(|| self.keep_affine(inst))?;
         match inst.op {
-            Op::Alu(alu) => self.fold(alu, inst).or_else(|| match inst.args.len() {
-                1 => unary(alu, arg(0)),
-                2 => masks(alu, arg(0), arg(1)).or_else(|| binary(alu, arg(0), arg(1))),
-                _ => (alu == Alu::Select).then(|| select(arg(0), arg(1), arg(2)))?,
-            }),
+            Op::Alu(alu) => {
+                self.fold(alu, inst).or_else(affine).or_else(|| match inst.args.len() {
+                    1 => unary(alu, arg(0)),
+                    2 => masks(alu, arg(0), arg(1)).or_else(|| binary(alu, arg(0), arg(1))),
+                    _ => (alu == Alu::Select).then(|| select(arg(0), arg(1), arg(2)))?,
+                })
+            }
             Op::ToBits => to_bits(arg(0)),
             Op::ToMask => to_mask(arg(0)),
             Op::Any if !arg(0).is_varying() => Some(arg(0)),
             // A table is never the same in all lanes.
-            Op::Any => arg(0).lane_constants().map(|_| self.bool(true)),
-            Op::Permute => permute(arg(0), arg(1)),
+            Op::Any => arg(0).as_gated_table().map(|(_, condition)| condition),
+            Op::Permute => permute(arg(0), arg(1)).or_else(affine),
+            Op::Part(part) => {
+                // A load that has been folded is its first dword.
+                let source = self.function()[inst.args[0]].op;
+                match source {
+                    Op::Argument(first) => {
+                        Some(self.argument(usize::from(first + u16::from(part))))
+                    }
+                    Op::Const(_) | Op::Alu(_) => Some(arg(0)),
+                    _ => None,
+                }
+            }
             Op::Call(ByAddress(helper)) => {
                 let HelperBody::Lane(function) = helper.body else { return None };
                 let mut dwords = [0; MAX_HELPER_ARGS];
@@ -66,7 +84,7 @@ impl Builder {
 
 impl<'a> Expr<'a> {
     /// Each lane's bits, if this is a constant of at most 32 bits.
-    fn lane_constants(self) -> Option<Lanes> {
+    pub(super) fn lane_constants(self) -> Option<Lanes> {
         let f = self.builder.function();
         match f[self.value].op {
             Op::Const(bits) if f[self.value].ty != Type::I64 => Some([bits as u32; MAX_LANES]),
@@ -82,14 +100,26 @@ impl<'a> Expr<'a> {
     }
 
     /// `x` and `c`, if this is `alu(x, c)` with a constant `c`.
-    fn with_constant(self, alu: Alu) -> Option<(Expr<'a>, u64)> {
+    pub(super) fn with_constant(self, alu: Alu) -> Option<(Expr<'a>, u64)> {
         let [x, c] = self.alu_args(alu)?;
         Some((x, c.constant()?))
     }
 
     /// Whether this mask is visibly a subset of `other`.
-    fn implies(self, other: Expr<'a>) -> bool {
-        self == other || self.alu_args::<2>(Alu::And).is_some_and(|args| args.contains(&other))
+    pub(super) fn implies(self, other: Expr<'a>) -> bool {
+        let f = self.builder.function();
+        let is_subset = |(ours, theirs): (&Lanes, &Lanes)| {
+            ours.iter().zip(theirs).all(|(ours, theirs)| ours & !theirs == 0)
+        };
+        self == other
+            || self.alu_args::<2>(Alu::And).is_some_and(|args| args.contains(&other))
+            || f.table(self.value).zip(f.table(other.value)).is_some_and(is_subset)
+    }
+
+    /// A constant mask and a uniform condition, if this is that mask where the condition holds.
+    fn as_gated_table(self) -> Option<(Lanes, Expr<'a>)> {
+        let [table, condition] = self.alu_args(Alu::And).unwrap_or([self, self.builder.bool(true)]);
+        table.lane_constants().filter(|_| !condition.is_varying()).zip(Some(condition))
     }
 }
 
@@ -117,13 +147,20 @@ fn masks<'a>(alu: Alu, a: Expr<'a>, b: Expr<'a>) -> Option<Expr<'a>> {
 
 fn binary<'a>(alu: Alu, a: Expr<'a>, b: Expr<'a>) -> Option<Expr<'a>> {
     if alu == Alu::Pack {
-        return rejoin(a, b);
+        return rejoin(a, b).or_else(|| wide::recover(a, b));
+    }
+    if let Some(combined) = choices::combine(alu, a, b) {
+        return Some(combined);
     }
     if let Some(constant) = b.constant() {
         return with_constant(alu, a, constant);
     }
     match alu {
         Alu::Sub | Alu::Xor if a == b => Some(a.like(0)),
+        Alu::Sub => match a.alu_args(Alu::Add)? {
+            [x, y] | [y, x] if x == b => Some(y),
+            _ => None,
+        },
         Alu::Shl | Alu::Shr | Alu::Sar if a.constant() == Some(0) => Some(a),
         Alu::And if a.implies(b) => Some(a),
         Alu::And if b.implies(a) => Some(b),
@@ -155,19 +192,18 @@ fn with_constant(alu: Alu, a: Expr<'_>, constant: u64) -> Option<Expr<'_>> {
             let (x, inner) = a.with_constant(alu)?;
             Some(x.binary(alu, alu.evaluate(a.ty(), [inner, constant, 0])))
         }
-        Alu::Compare(IntCond::LtU) if constant == 0 => Some(a.builder.bool(false)),
-        Alu::Compare(IntCond::Eq | IntCond::Ne) => {
-            // Testing a flag that was made from a condition gives the condition back.
-            let [condition, then, otherwise] = a.alu_args(Alu::Select)?;
-            then.constant().and(otherwise.constant())?;
-            Some(condition.select(then.binary(alu, constant), otherwise.binary(alu, constant)))
+        Alu::Compare(cond @ (IntCond::Eq | IntCond::Ne))
+            if constant == 0 && a.builder.is_not_zero(a) =>
+        {
+            Some(a.builder.bool(cond == IntCond::Ne))
         }
+        Alu::Compare(IntCond::LtU) if constant == 0 => Some(a.builder.bool(false)),
         _ => None,
     }
 }
 
 /// The 64-bit value that two dwords were split from, also through writes under EXEC.
-fn rejoin<'a>(low: Expr<'a>, high: Expr<'a>) -> Option<Expr<'a>> {
+pub(super) fn rejoin<'a>(low: Expr<'a>, high: Expr<'a>) -> Option<Expr<'a>> {
     if let Some([whole]) = low.alu_args(Alu::Low) {
         let is_high = |half: Expr<'a>| half.alu_args(Alu::High) == Some([whole]);
         // A double's sign is often changed in its high half alone.
@@ -215,8 +251,9 @@ fn to_bits(mask: Expr<'_>) -> Option<Expr<'_>> {
     if !mask.is_varying() {
         return Some(mask.select(bits(u64::MAX), 0));
     }
-    if let Some(table) = mask.lane_constants() {
-        return Some(bits(table.iter().rev().fold(0, |bits, &set| bits << 1 | u64::from(set))));
+    if let Some((table, condition)) = mask.as_gated_table() {
+        let lanes = table.iter().rev().fold(0, |bits, &set| bits << 1 | u64::from(set));
+        return Some(condition.select(bits(lanes), 0));
     }
     mask.args(Op::ToMask).map(|[bits]| bits)
 }
@@ -246,6 +283,14 @@ fn permute<'a>(value: Expr<'a>, lane: Expr<'a>) -> Option<Expr<'a>> {
     let (builder, sources) = (value.builder, lane.lane_constants()?);
     let lanes = builder.lanes();
     let source = |lane: usize| sources[lane] as usize % lanes;
+    // Compilers spill scalar registers to single lanes.
+    let written = |&value: &Expr<'a>| {
+        let [mask, then, otherwise] = value.alu_args(Alu::Select).filter(|_| !lane.is_varying())?;
+        Some(if mask.lane_constants()?[source(0)] != 0 { then } else { otherwise })
+    };
+    if let Some(earlier) = std::iter::successors(written(&value), written).last() {
+        return Some(earlier.permute(lane));
+    }
     if (0..lanes).all(|lane| source(lane) == lane) {
         return Some(value);
     }

@@ -20,9 +20,11 @@ const LOOKAHEAD_LIMIT: usize = 600;
 const MAX_INSTRUCTION_BYTES: usize = 24;
 
 /// Where execution can be.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Place {
+    /// The mode.
     pub mode: Mode,
+    /// The address of the next instruction.
     pub pc: u64,
 }
 
@@ -34,6 +36,12 @@ pub enum End {
     Branch(Value),
     /// Outside the region. It has a successor if the place is known.
     Leave { stop: Stop, pc: Value, mode: Value },
+}
+
+impl End {
+    pub fn stop(&self) -> Option<Stop> {
+        if let End::Leave { stop, .. } = *self { Some(stop) } else { None }
+    }
 }
 
 /// A way from one node to the next.
@@ -53,9 +61,13 @@ pub struct Node {
     pub sets: Vec<(Reg, Value)>,
     pub end: End,
     pub successors: Vec<Edge>,
+    /// Each value that EXEC has in it, after so many instructions. Only [`Precision::Live`] lists them.
+    pub execs: Vec<(usize, Value)>,
     /// Its instructions, if it is to be instrumented.
     pub lifted: Vec<Lifted>,
-    code: Vec<u8>,
+    pub code: Vec<u8>,
+    /// Whether its last instruction can only fault.
+    pub is_faulty: bool,
 }
 
 /// The nodes of a region, and then those that follow its exits.
@@ -74,11 +86,7 @@ impl Graph {
     }
 }
 
-pub fn discover(
-    builder: &Builder,
-    entry: &Entry,
-    read_code: &mut ReadCode<'_>,
-) -> (Graph, Vec<(u64, Vec<u8>)>) {
+pub fn discover(builder: &Builder, entry: &Entry, read_code: &mut ReadCode<'_>) -> Graph {
     let (region_limit, lookahead_limit) = match entry.precision {
         Precision::Live => (REGION_LIMIT, LOOKAHEAD_LIMIT),
         Precision::Exact => (REGION_LIMIT, 0),
@@ -109,10 +117,8 @@ pub fn discover(
             edge.node = find_inside(edge.place).filter(|_| may_stay).or(find_beyond(edge.place));
         }
     }
-    let sources =
-        nodes.iter_mut().map(|node| (node.place.pc, std::mem::take(&mut node.code))).collect();
     let entry = find_inside(start).expect("the entry is lifted first");
-    (Graph { nodes, inside: places[0].len(), entry }, sources)
+    Graph { nodes, inside: places[0].len(), entry }
 }
 
 struct Lifter<'a, 'b> {
@@ -170,8 +176,16 @@ impl Lifter<'_, '_> {
     fn lift_node(&mut self, place: Place, leaders: &BTreeSet<Place>, limit: usize) -> Node {
         let (b, context) = (self.builder, &self.entry.context);
         let (mut code, mut lifted) = (Vec::new(), Vec::new());
-        let (mut here, mut instructions) = (place, 0);
+        let (mut here, mut instructions, mut is_faulty) = (place, 0, false);
+        let (mut execs, mut exec_halves) = (Vec::new(), None);
         let (end, successors) = loop {
+            if self.entry.precision == Precision::Live && self.entry.hooks == 0 {
+                let halves = [0, 1]
+                    .map(|half| b.draft.borrow().registers.get(&Reg::EXEC.plus(half)).copied());
+                if exec_halves.replace(halves) != Some(halves) {
+                    execs.push((instructions, b.exec().value));
+                }
+            }
             let mut bytes = [0; MAX_INSTRUCTION_BYTES];
             let available = (self.read_code)(here.pc, &mut bytes);
             let pc = here.pc;
@@ -219,6 +233,7 @@ impl Lifter<'_, '_> {
                 }
                 Err(cause) => {
                     b.fault_if(b.bool(true), cause);
+                    is_faulty = true;
                     let (pc, mode) = (b.u64(pc).value, b.u64(here.mode.0).value);
                     break (End::Leave { stop: Stop::End, pc, mode }, Vec::new());
                 }
@@ -228,7 +243,18 @@ impl Lifter<'_, '_> {
         let mut sets = Vec::from_iter(draft.registers);
         sets.sort_unstable();
         let successors = successors.into_iter().map(|place| Edge { place, node: None }).collect();
-        Node { place, instructions, body: draft.body, sets, end, successors, lifted, code }
+        Node {
+            place,
+            instructions,
+            body: draft.body,
+            sets,
+            end,
+            successors,
+            execs,
+            lifted,
+            code,
+            is_faulty,
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! What is known about registers where each node starts.
 
-use super::Entry;
 use super::discover::{Graph, Node};
+use super::{Entry, Fact, Specifics};
 use crate::Reg;
 use crate::ir::{Alu, Function, Op, Value};
 use crate::register::RegSet;
@@ -95,9 +95,19 @@ fn is_low_half(f: &Function, value: Value) -> bool {
     }
 }
 
-pub fn analyse(f: &Function, graph: &Graph, entry: &Entry) -> Facts {
+pub fn analyse(
+    f: &Function,
+    graph: &Graph,
+    entry: &Entry,
+    specifics: Option<&Specifics<'_>>,
+) -> Facts {
     let exec = RegSet::exec(f.lanes);
-    let ones = if entry.full_exec { exec } else { RegSet::EMPTY };
+    let mut ones = if entry.full_exec { exec } else { RegSet::EMPTY };
+    for (reg, fact) in specifics.iter().flat_map(|specifics| specifics.premises.iter()) {
+        if !reg.is_vector() && *fact == Fact::Constant(u32::MAX) {
+            ones.set(reg, true);
+        }
+    }
     let on_entry = Known { ones, masks: exec, doubles: RegSet::EMPTY };
     let mut facts = Facts {
         on_entry,

@@ -4,17 +4,25 @@
 //!
 //! 1. [`discover`] lifts each basic block by itself, and some of the code past the exits.
 //! 2. [`facts`] finds, forwards, which registers are all ones, masks or doubles.
-//! 3. [`liveness`] finds, backwards, which registers and values matter.
-//! 4. [`ssa`] replays those values with registers promoted, so that they fold across blocks.
+//! 3. [`liveness`] finds, backwards, which registers and values matter; and in which lanes, from the
+//!    [`nesting`] of masks.
+//! 4. [`ssa`] replays those values with registers promoted, so that they fold across blocks. For a
+//!    specialised region it lifts the instructions again instead, with all that is known of them.
 
 mod discover;
 mod facts;
 mod instrument;
 mod liveness;
 mod loops;
+mod nesting;
+mod premises;
 mod ssa;
 
+use std::sync::Arc;
+
+pub use discover::Place;
 pub use instrument::{Ending, GuestBlock, Instrument, Lifted};
+pub use premises::{Fact, Premises, Specifics};
 
 use crate::ir::{Builder, Function};
 use crate::{Context, Mode};
@@ -57,10 +65,21 @@ impl Entry {
 /// Fills a buffer with the code at an address, as far as there is any, and says how far that is.
 pub type ReadCode<'a> = dyn FnMut(u64, &mut [u8]) -> usize + 'a;
 
+/// Numbers the translations that exits lead to, so that a wave finds its next one without a search.
+pub trait Links {
+    /// An even link to the code at `place`, or to a form of it for which `premises` are enough. The
+    /// link after it is for a full EXEC.
+    fn to(&mut self, place: Place, premises: Option<Premises>) -> u32;
+
+    /// The link for a wave that belies what was assumed for the instruction at `pc`. It has not run
+    /// that instruction yet, and goes on in code that is not specialised.
+    fn doubt(&mut self, pc: u64) -> u32;
+}
+
 /// A translated region.
 pub struct Region {
     /// What it does.
-    pub function: Function,
+    pub function: Arc<Function>,
     /// The code that it was made from, by address.
     sources: Vec<(u64, Vec<u8>)>,
 }
@@ -68,19 +87,24 @@ pub struct Region {
 impl Region {
     /// Translates the region at `entry`. Code that cannot run becomes a fault when it is reached.
     pub fn translate(
-        entry: &Entry,
+        (entry, specifics): (&Entry, Option<&Specifics<'_>>),
         read_code: &mut ReadCode<'_>,
         instruments: &[&dyn Instrument],
+        links: &mut dyn Links,
     ) -> Region {
         let builder = Builder::new(entry.context.wave_size.lanes() as usize);
-        let (mut graph, sources) = discover::discover(&builder, entry, read_code);
+        let mut graph = discover::discover(&builder, entry, read_code);
         for node in graph.nodes.iter_mut().filter(|_| entry.hooks != 0) {
             instrument::apply(&builder, entry, node, instruments);
         }
-        let facts = facts::analyse(&builder.function(), &graph, entry);
+        let facts = facts::analyse(&builder.function(), &graph, entry, specifics);
         let liveness = liveness::analyse(&builder.function(), &graph, &facts, entry.precision);
-        let blocks = ssa::build(&builder, &graph, &facts, &liveness);
-        Region { function: builder.into_function(blocks), sources }
+        let survey = ssa::Survey { entry, graph: &graph, facts: &facts, liveness: &liveness };
+        let blocks = ssa::build(&builder, survey, specifics, links);
+        let lds_bytes = specifics.map_or(0, |specifics| specifics.lds_bytes);
+        let function = Arc::new(Function { lds_bytes, ..builder.into_function(blocks) });
+        let sources = graph.nodes.into_iter().map(|node| (node.place.pc, node.code)).collect();
+        Region { function, sources }
     }
 
     /// Whether memory still holds the code that this was made from.

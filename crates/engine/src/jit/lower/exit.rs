@@ -2,7 +2,7 @@
 
 use iced_x86::Code::*;
 use rustc_hash::FxHashMap;
-use wavesmith_semantics::ir::{Exit, Value};
+use wavesmith_semantics::ir::{Exit, Stop, Value};
 use wavesmith_semantics::{Mode, Reg};
 
 use super::Lowering;
@@ -21,8 +21,17 @@ impl Lowering<'_> {
             if reg.is_vector() { Class::Vector } else { Class::Gpr },
             self.guest_place(reg, strip),
         );
-        let vreg = self.vreg(class, Some(Operand::wave(place)));
-        self.entry_values.insert(place, vreg);
+        self.entry_dwords(class, place, 0)
+    }
+
+    /// What one lane of a vector register held on entry, as a uniform value.
+    pub(super) fn entry_lane(&mut self, reg: Reg, lane: usize) -> VReg {
+        self.entry_dwords(Class::Gpr, self.guest_place(reg, lane / self.width), lane % self.width)
+    }
+
+    fn entry_dwords(&mut self, class: Class, place: usize, skipped: usize) -> VReg {
+        let vreg = self.vreg(class, Some(Operand::wave(place + skipped)));
+        self.entry_values.entry(place).or_default().push(vreg);
         vreg
     }
 
@@ -57,9 +66,23 @@ impl Lowering<'_> {
                 self.effect(Mov_rm64_r64, &[Operand::wave(place), from.into()]);
             }
         }
+        if exit.stop != Stop::End {
+            self.set_link(exit.link);
+        }
         self.rescue_overwritten();
         let code = STOPS.iter().position(|&stop| stop == exit.stop).expect("all are listed");
         Terminator::Return(code as u32)
+    }
+
+    fn set_link(&mut self, (first, added): (u32, Value)) {
+        let (code, from) = match self.f.constant(added) {
+            Some(added) => (Mov_rm32_imm32, (first as i32 + added as i32).into()),
+            None => {
+                let added = self.gpr(added);
+                (Mov_rm32_r32, self.tied(Add_rm32_imm32, added, &[(first as i32).into()]).into())
+            }
+        };
+        self.effect(code, &[Operand::wave(wave::LINK), from]);
     }
 
     /// Copies the entry values that are still needed when their homes are overwritten.
@@ -73,12 +96,17 @@ impl Lowering<'_> {
         let mut rescued = FxHashMap::default();
         for (index, mut inst) in insts.into_iter().enumerate() {
             // Until registers are allocated, only a write names a place in the wave.
-            if let Some(&Operand::Memory(Base::Register(WAVE), bytes)) = inst.operands.first()
-                && let Some(&old) = self.entry_values.get(&(bytes as usize / 4))
-                && last_use.get(&old).is_some_and(|&last| last > index)
-            {
-                let class = self.program.vregs[old.index()].class;
-                rescued.insert(old, self.push(class, Inst::new(Kind::Move(class), &[old.into()])));
+            if let Some(&Operand::Memory(Base::Register(WAVE), bytes)) = inst.operands.first() {
+                let there =
+                    self.entry_values.get(&(bytes as usize / 4)).cloned().unwrap_or_default();
+                for old in there
+                    .into_iter()
+                    .filter(|old| last_use.get(old).is_some_and(|&last| last > index))
+                {
+                    let class = self.program.vregs[old.index()].class;
+                    rescued
+                        .insert(old, self.push(class, Inst::new(Kind::Move(class), &[old.into()])));
+                }
             }
             if !rescued.is_empty() {
                 inst.uses_mut()

@@ -7,7 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use iced_x86::Code::*;
 use rustc_hash::{FxHashMap, FxHashSet};
-use wavesmith_semantics::ir::{Access, IntCond, Op, Space, Type, Value};
+use wavesmith_semantics::ir::{Access, Alu, IntCond, Op, Space, Type, Value};
+use wavesmith_semantics::set_bits;
 
 use super::opcodes::{ADD, AND, BROADCAST, OR, SHL_BY, SHR_BY};
 use super::{Lowering, scalar};
@@ -19,7 +20,7 @@ use crate::jit::plan::{Distances, Plan, Shape, Steps};
 const MAX_SPREAD: i64 = 1 << 16;
 
 struct Group {
-    /// `mask`, `base`, `low` and `high`.
+    /// `mask`, `base`, `low` and `high`. A tabled group's accesses share only `base`.
     args: [Value; 4],
     plan: Plan,
     /// Whether the addresses have 64 bits.
@@ -50,6 +51,15 @@ pub(super) struct Guarded {
     /// Under a scattered plan, each lane's offset.
     pub offsets: Option<VReg>,
     pub span_slot: Option<usize>,
+    /// Whether the memory is known to be there, so that no guard was needed.
+    pub is_certain: bool,
+}
+
+impl Guarded {
+    fn at(pointer: VReg) -> Guarded {
+        let (displacement, origins, offsets, span_slot, is_certain) = Default::default();
+        Guarded { pointer, displacement, origins, offsets, span_slot, is_certain }
+    }
 }
 
 /// Guards take slots in turn, so those of one kernel rarely share any.
@@ -72,16 +82,30 @@ impl Lowering<'_> {
                 Plan::Scattered(Space::Scratch) => i64::from(offset) << 8 | i64::from(bytes),
                 _ => (i64::from(offset) + MAX_SPREAD / 2).div_euclid(MAX_SPREAD),
             };
+            let (least, greatest, shared) = match plan {
+                Plan::Tabled(_) => {
+                    let lanes = set_bits(self.possible_lanes(args[0]));
+                    let offsets = lanes.map(|lane| shape.lane_offset(self.f, lane));
+                    let bounds = |(least, greatest): (i32, i32), one: i32| {
+                        (one.min(least), one.max(greatest))
+                    };
+                    let (least, greatest) = offsets.fold((i32::MAX, 0), bounds);
+                    (least.min(greatest), greatest, [args[1]; 4])
+                }
+                _ => (0, 0, args),
+            };
+            let scale = if args == shared { scale } else { 0 };
             let Groups { all, of } = &mut self.local.groups;
-            let index =
-                *by_key.entry((args, plan, space, scale, kin, inst.varying)).or_insert_with(|| {
+            let index = *by_key
+                .entry((shared, plan, space, scale, kin, inst.varying))
+                .or_insert_with(|| {
                     let span_slot = NEXT_SPAN_SLOT.fetch_add(1, Relaxed) % frame::SPAN_SLOTS;
                     let is_wide = matches!(space, Space::Global | Space::Flat);
                     all.push(Group {
                         args,
                         plan,
                         is_wide,
-                        start: offset,
+                        start: i32::MAX,
                         end: i64::MIN,
                         span_slot,
                         guarded: [None; 8],
@@ -89,8 +113,8 @@ impl Lowering<'_> {
                     all.len() - 1
                 });
             let group = &mut all[index];
-            group.start = group.start.min(offset);
-            group.end = group.end.max(i64::from(offset) + i64::from(shape.reach(&plan)));
+            group.start = group.start.min(offset + least);
+            group.end = group.end.max(i64::from(offset + greatest) + i64::from(shape.reach(&plan)));
             if !matches!(inst.op, Op::Load(_)) {
                 // The upper slots hold only writable spans.
                 group.span_slot |= frame::SPAN_SLOTS;
@@ -103,7 +127,7 @@ impl Lowering<'_> {
         let index = self.local.groups.of[&value];
         let Group { args, plan, is_wide, start, end, span_slot, guarded } =
             self.local.groups.all[index];
-        let (Plan::Fixed(space, ..) | Plan::Scattered(space)) = plan else {
+        let (Plan::Fixed(space, ..) | Plan::Tabled(space) | Plan::Scattered(space)) = plan else {
             unreachable!("it has no guard")
         };
         let guarded = guarded[strip].unwrap_or_else(|| {
@@ -115,6 +139,7 @@ impl Lowering<'_> {
             let (Access { scale, bytes, .. }, extent) = (*access, (end - i64::from(start)) as i32);
             let target = Target { args, space, span, is_wide, scale, bytes, start, extent };
             let mut guarded = match (plan, guarded[0]) {
+                (Plan::Tabled(_), first) => first.unwrap_or_else(|| self.guard_base(&target)),
                 (Plan::Fixed(_, distances, Some(steps)), Some(first)) => {
                     self.follow(&target, first, &distances, steps[strip], strip)
                 }
@@ -157,7 +182,59 @@ impl Lowering<'_> {
 
     /// A strip of a mask, unless it is known to be full.
     pub(super) fn partial_mask(&mut self, mask: Value, strip: usize) -> Option<VReg> {
-        (!self.f.is_ones(mask)).then(|| self.vector(mask, strip))
+        let mask = (!self.f.is_ones(mask)).then(|| self.vector(mask, strip));
+        mask.filter(|&mask| self.as_whole(mask) != Some(true))
+    }
+
+    /// The lanes of the wave that a mask may have, as bits.
+    pub(super) fn possible_lanes(&self, mask: Value) -> u64 {
+        let (f, all) = (self.f, self.f.mask_type().ones());
+        match (f.table(mask), f.matches::<2>(mask, Op::Alu(Alu::And))) {
+            (Some(lanes), _) => {
+                all & (0..).zip(lanes).map(|(lane, &set)| u64::from(set) << lane).sum::<u64>()
+            }
+            (_, Some(both)) if f.table(both[0]).or(f.table(both[1])).is_some() => {
+                both.into_iter().fold(all, |lanes, mask| lanes & self.possible_lanes(mask))
+            }
+            _ => all,
+        }
+    }
+
+    /// Guards the bytes of a tabled group.
+    fn guard_base(&mut self, target: &Target) -> Guarded {
+        let base = target.args[1];
+        let (start, end) =
+            (i64::from(target.start), i64::from(target.start) + i64::from(target.extent));
+        if !target.is_wide
+            && self.f.constant(base) == Some(0)
+            && start >= 0
+            && end <= self.f.lds_bytes.into()
+        {
+            let host = Operand::frame(frame::LDS + frame::SPAN_HOST);
+            let pointer = self.op(Class::Gpr, Mov_r64_rm64, &[host]);
+            return Guarded {
+                displacement: target.start,
+                is_certain: true,
+                ..Guarded::at(pointer)
+            };
+        }
+        let address = self.gpr(base);
+        let address = self.displaced(target, address, target.start);
+        let guard = Guard {
+            tests_flags: false,
+            span: target.span,
+            is_offset: !target.is_wide,
+            extent: target.extent,
+            spread: (0, 0),
+            interleave: 0,
+        };
+        let inst = Inst { tied: Some(address), ..Inst::new(Kind::Guard(guard), &[]) };
+        Guarded::at(self.push(Class::Gpr, inst))
+    }
+
+    fn displaced(&mut self, target: &Target, address: VReg, bytes: i32) -> VReg {
+        let add = if target.is_wide { Add_rm64_imm32 } else { Add_rm32_imm32 };
+        if bytes == 0 { address } else { self.tied(add, address, &[bytes.into()]) }
     }
 
     /// Masks of the active lanes whose index is not at its distance from the `origins`.
@@ -238,12 +315,8 @@ impl Lowering<'_> {
         } else if self.f.constant(base) != Some(0) {
             address = self.arithmetic(&scalar::ADD, address, base);
         }
-        for addend in [target.start, least].into_iter().filter(|&addend| addend != 0) {
-            address = self.tied(
-                if target.is_wide { Add_rm64_imm32 } else { Add_rm32_imm32 },
-                address,
-                &[addend.into()],
-            );
+        for addend in [target.start, least] {
+            address = self.displaced(target, address, addend);
         }
         if !strays.is_empty() {
             self.any(&strays);
@@ -260,7 +333,7 @@ impl Lowering<'_> {
         let may_wrap = target.is_wide && least != greatest;
         let inst = Inst::new(Kind::Guard(guard), &[first_low.into()][..usize::from(may_wrap)]);
         let pointer = self.push(Class::Gpr, Inst { tied: Some(address), ..inst });
-        Guarded { pointer, displacement: -least, origins, offsets: None, span_slot: None }
+        Guarded { displacement: -least, origins, ..Guarded::at(pointer) }
     }
 
     fn guard_scattered(&mut self, target: &Target, strip: usize) -> Guarded {
@@ -284,6 +357,11 @@ impl Lowering<'_> {
             let minus_carry = self.mask_to_vector(carry);
             strays.push(self.compare(IntCond::Ne, upper, minus_carry, within));
             offsets
+        } else if self.f.constant(base) != Some(0) {
+            let base = self.gpr(base);
+            let shift = self.displaced(target, base, target.start);
+            let shift = self.broadcast(shift, Type::I32);
+            self.binary(ADD, low, shift)
         } else if target.start == 0 {
             low
         } else {
@@ -303,13 +381,7 @@ impl Lowering<'_> {
         let missed = self.any(&strays);
         let pointer =
             self.push(Class::Gpr, Inst { tied: Some(host), ..Inst::new(Kind::Check(missed), &[]) });
-        Guarded {
-            pointer,
-            displacement: 0,
-            origins: [None; 2],
-            offsets: Some(offsets),
-            span_slot: None,
-        }
+        Guarded { offsets: Some(offsets), ..Guarded::at(pointer) }
     }
 
     fn scaled(&mut self, low: VReg, high: VReg, scale: u8) -> (VReg, VReg) {

@@ -8,7 +8,7 @@ use super::opcodes::{
 };
 use super::{Lowering, Strip};
 use crate::jit::Isa;
-use crate::jit::mir::{Class, Cond, Inst, Kind, Operand, VReg};
+use crate::jit::mir::{Base, Class, Cond, Inst, Kind, Operand, VReg};
 
 impl Lowering<'_> {
     pub(super) fn constant_mask(&mut self, holds: impl Fn(usize) -> bool) -> VReg {
@@ -18,6 +18,12 @@ impl Lowering<'_> {
             }
             Isa::Avx2 => self.constant(|lane| u32::from(holds(lane)).wrapping_neg()),
         }
+    }
+
+    /// Whether a strip of a mask is full, if it is known to be full or empty.
+    pub(super) fn as_whole(&mut self, mask: VReg) -> Option<bool> {
+        let Operand::Memory(Base::Pool, _) = self.home(mask)? else { return None };
+        [false, true].into_iter().find(|&is_full| self.constant_mask(|_| is_full) == mask)
     }
 
     /// A strip's mask from the low bits of a general register.
@@ -38,8 +44,26 @@ impl Lowering<'_> {
         let [a, b] = [args[0], args[1]].map(|arg| self.strip(arg, strip));
         match alu {
             Alu::Xor if self.f.is_ones(args[1]) => self.invert(a[0]),
-            Alu::And => self.binary(MASK_AND, a[0], b[0]),
-            Alu::Or => self.binary(MASK_OR, a[0], b[0]),
+            Alu::And | Alu::Or => {
+                let is_neutral = alu == Alu::And;
+                match [a[0], b[0]].map(|mask| self.as_whole(mask)) {
+                    [Some(is_full), _] => {
+                        if is_full == is_neutral {
+                            b[0]
+                        } else {
+                            a[0]
+                        }
+                    }
+                    [_, Some(is_full)] => {
+                        if is_full == is_neutral {
+                            a[0]
+                        } else {
+                            b[0]
+                        }
+                    }
+                    _ => self.binary(if alu == Alu::And { MASK_AND } else { MASK_OR }, a[0], b[0]),
+                }
+            }
             Alu::Xor => self.binary(MASK_XOR, a[0], b[0]),
             Alu::Compare(cond) => self.compare(cond, a[0], b[0], None),
             Alu::FCompare(cond) => self.compare_floats(cond, a, b, self.f[args[0]].ty),
@@ -165,6 +189,9 @@ impl Lowering<'_> {
 
     pub(super) fn select(&mut self, args: &[Value], strip: usize) -> Strip {
         let [[mask, _], then, otherwise] = [0, 1, 2].map(|index| self.strip(args[index], strip));
+        if let Some(is_full) = self.as_whole(mask) {
+            return if is_full { then } else { otherwise };
+        }
         if self.f[args[1]].ty == Type::I32 {
             return [self.blend(mask, then[0], otherwise[0]); 2];
         }

@@ -4,6 +4,7 @@ use arrayvec::ArrayVec;
 use iced_x86::Code::*;
 use smallvec::SmallVec;
 use wavesmith_semantics::ir::{Access, Alu, Op, Space, Type, Value};
+use wavesmith_semantics::set_bits;
 
 use super::Lowering;
 use super::guard::Guarded;
@@ -12,13 +13,19 @@ use crate::jit::mir::{Class, Inst, Kind, Operand, Request, Transfer, VReg};
 use crate::jit::plan::{Distances, MAX_WINDOWS, Plan, Shape, Windows};
 use crate::jit::{Isa, frame};
 
+const CACHE_LINE: usize = 64;
+const PREFETCH_DISTANCE: i32 = 2048;
+
 /// One strip of an access whose guard has been lowered.
 #[derive(Clone, Copy)]
-struct Reach {
-    value: Value,
-    strip: usize,
-    shape: Shape,
-    access: Access,
+pub(super) struct Reach {
+    pub value: Value,
+    pub strip: usize,
+    pub shape: Shape,
+    pub access: Access,
+    /// The lanes that may be active, as bits, and whether all of those are.
+    pub lanes: u32,
+    pub is_mask_constant: bool,
     plan: Plan,
     guarded: Guarded,
     request: Request,
@@ -29,7 +36,25 @@ impl Reach {
         Windows::new(distances, self.access.bytes).expect("a fixed plan has windows")
     }
 
-    fn at(&self, bytes: i32) -> Operand {
+    fn may_miss(&self) -> bool {
+        self.lanes != 0 && !self.guarded.is_certain
+    }
+
+    pub fn first_lane(&self) -> usize {
+        self.lanes.trailing_zeros() as usize
+    }
+
+    pub fn moved(mut self, bytes: i32) -> Reach {
+        self.guarded.displacement += bytes;
+        self
+    }
+
+    pub fn with_offsets(mut self, offsets: VReg) -> Reach {
+        self.guarded.offsets = Some(offsets);
+        self
+    }
+
+    pub fn at(&self, bytes: i32) -> Operand {
         Operand::at(self.guarded.pointer, self.guarded.displacement + bytes)
     }
 }
@@ -82,11 +107,21 @@ impl Lowering<'_> {
                 if inst.varying { self.vector(dword, strip) } else { self.gpr(dword) }.into(),
             );
         }
-        let guarded = self.guard(value, &access, strip);
+        let mut guarded = self.guard(value, &access, strip);
+        if let (Plan::Tabled(_), false) = (plan, inst.varying) {
+            guarded.displacement += shape.lane_offset(self.f, 0);
+        }
         operands[0] = guarded.pointer.into();
         let request = self.request(value, strip, Some(&guarded));
         self.local.insts.push(Inst::new(Kind::Mark(request.site), &[]));
-        (Reach { value, strip, shape, access, plan, guarded, request }, operands)
+        // Under another plan, inactive lanes are part of the pattern.
+        let is_tabled = matches!(plan, Plan::Tabled(_));
+        let possible = if is_tabled { self.possible_lanes(inst.args[0]) } else { u64::MAX };
+        let lanes = (possible >> (strip * self.width)) as u32 & full as u32;
+        let is_mask_constant = is_tabled && self.f[inst.args[0]].op.is_floating();
+        let reach =
+            Reach { value, strip, shape, access, lanes, is_mask_constant, plan, guarded, request };
+        (reach, operands)
     }
 
     /// Lowers one strip of a load and defines its parts, unless that has been done.
@@ -97,11 +132,17 @@ impl Lowering<'_> {
         let (reach, operands) = self.reach(value, strip);
         self.define(value, strip, [reach.guarded.pointer; 2]);
         let parts = self.parts.get(&value).cloned().unwrap_or_default();
+        if self.repeats_last_strip(&reach) {
+            for (_, part) in parts {
+                let same = self.strip(part, strip - 1);
+                self.define(part, strip, same);
+            }
+            return;
+        }
         let dwords: SmallVec<[usize; 4]> = parts.iter().map(|&(dword, _)| dword).collect();
-        let mut request = Some(reach.request);
         if !self.f[value].varying {
             // The slow path puts a uniform load's data in the sink.
-            self.local.insts.push(Inst::new(Kind::OnMiss { request, replacement: 0 }, &operands));
+            self.on_miss(&reach, &operands);
             for (dword, part) in parts {
                 let loaded = self.load_scalar(&reach, dword);
                 self.define(part, 0, [loaded; 2]);
@@ -109,10 +150,18 @@ impl Lowering<'_> {
             return;
         }
         let loaded = match reach.plan {
+            _ if reach.lanes == 0 => vec![self.constant(|_| 0); dwords.len()],
+            Plan::Tabled(space) => self.load_tabled(&reach, space, &dwords),
             Plan::Fixed(space, distances, _) => self.load_fixed(&reach, space, &distances, &dwords),
             _ => self.load_scattered(&reach, &dwords),
         };
+        self.prefetch(&reach);
+        let mut request = Some(reach.request);
         for (&(dword, part), fast) in parts.iter().zip(loaded) {
+            if !reach.may_miss() {
+                self.define(part, strip, [fast; 2]);
+                continue;
+            }
             let operands = if request.is_some() { &operands[..] } else { &operands[..1] };
             let kind = Kind::OnMiss {
                 request: request.take(),
@@ -124,7 +173,41 @@ impl Lowering<'_> {
         }
         if request.is_some() {
             // Nothing reads the data, but a bad address is still a fault.
-            self.local.insts.push(Inst::new(Kind::OnMiss { request, replacement: 0 }, &operands));
+            self.on_miss(&reach, &operands);
+        }
+    }
+
+    fn on_miss(&mut self, reach: &Reach, operands: &[Operand]) {
+        if reach.may_miss() {
+            let kind = Kind::OnMiss { request: Some(reach.request), replacement: 0 };
+            self.local.insts.push(Inst::new(kind, operands));
+        }
+    }
+
+    /// Later waves mostly read on from where a dense load ends. There is too much other work between
+    /// them for the processor to get ahead by itself.
+    fn prefetch(&mut self, reach: &Reach) {
+        let (bytes, first_lane) = (i32::from(reach.access.bytes), reach.strip * self.width);
+        let (first, in_strip, in_wave) = match reach.plan {
+            Plan::Tabled(Space::Global) if reach.lanes != 0 => {
+                let offset = |lane: usize| reach.shape.lane_offset(self.f, lane);
+                let first = offset(first_lane);
+                (
+                    first,
+                    offset(first_lane + self.width - 1) - first,
+                    offset(self.f.lanes - 1) - offset(0),
+                )
+            }
+            Plan::Fixed(Space::Global, distances, Some(steps)) => {
+                let in_strip = distances[self.width - 1];
+                (0, in_strip, steps[self.strips - 1] + in_strip)
+            }
+            _ => return,
+        };
+        if in_strip > 0 && (in_strip..4 * bytes * self.f.lanes as i32).contains(&in_wave) {
+            for line in (first..=first + in_strip).step_by(CACHE_LINE) {
+                self.effect(Prefetcht0_m8, &[reach.at(line + PREFETCH_DISTANCE)]);
+            }
         }
     }
 
@@ -138,7 +221,7 @@ impl Lowering<'_> {
     }
 
     /// The guard has vouched for inactive lanes too, so they are loaded with the rest.
-    fn load_fixed(
+    pub(super) fn load_fixed(
         &mut self,
         reach: &Reach,
         space: Space,
@@ -176,7 +259,9 @@ impl Lowering<'_> {
         };
         let vectors: ArrayVec<VReg, MAX_WINDOWS> = windows.starts.iter().map(load_window).collect();
         let dword_at = |l: &mut Self, byte: i32| {
-            l.shuffle(&vectors, |lane| Some(windows.locate(distances[lane] + byte)))
+            l.shuffle(&vectors, |lane| {
+                (reach.lanes >> lane & 1 != 0).then(|| windows.locate(distances[lane] + byte))
+            })
         };
         if bytes >= 4 {
             return dwords.iter().map(|&dword| dword_at(self, 4 * dword as i32)).collect();
@@ -193,7 +278,7 @@ impl Lowering<'_> {
         vec![self.low_bytes(data, bytes)]
     }
 
-    fn low_bytes(&mut self, dwords: VReg, bytes: u8) -> VReg {
+    pub(super) fn low_bytes(&mut self, dwords: VReg, bytes: u8) -> VReg {
         if bytes >= 4 {
             return dwords;
         }
@@ -260,16 +345,23 @@ impl Lowering<'_> {
         let data: ArrayVec<VReg, 4> =
             f[value].args[4..].iter().map(|&dword| self.vector(dword, strip)).collect();
         match reach.plan {
+            _ if reach.lanes == 0 => {}
+            Plan::Tabled(space) => self.store_tabled(&reach, space, operands[1], &data),
             Plan::Fixed(space, distances, _) => {
                 self.store_fixed(&reach, space, &distances[..self.width], &data)
             }
             _ => self.store_scattered(&reach, operands[1], &data),
         }
-        let kind = Kind::OnMiss { request: Some(reach.request), replacement: 0 };
-        self.local.insts.push(Inst::new(kind, &operands));
+        self.on_miss(&reach, &operands);
     }
 
-    fn store_fixed(&mut self, reach: &Reach, space: Space, distances: &[i32], data: &[VReg]) {
+    pub(super) fn store_fixed(
+        &mut self,
+        reach: &Reach,
+        space: Space,
+        distances: &[i32],
+        data: &[VReg],
+    ) {
         let active = self.partial_mask(self.f[reach.value].args[0], reach.strip);
         match reach.access.bytes {
             _ if space == Space::Scratch => {
@@ -279,7 +371,12 @@ impl Lowering<'_> {
             }
             1 => self.store_masked(EVEX_Vpmovdb_xmmm128_k1z_zmm, reach.at(0), data[0], active),
             2 => self.store_masked(EVEX_Vpmovdw_ymmm256_k1z_zmm, reach.at(0), data[0], active),
-            _ => self.store_windows(reach, distances, data, active),
+            _ => self.store_windows(
+                reach,
+                distances,
+                data,
+                active.filter(|_| !reach.is_mask_constant),
+            ),
         }
     }
 
@@ -293,8 +390,8 @@ impl Lowering<'_> {
         let (windows, width) = (reach.windows(distances), self.width);
         // For each place in each window, the dword and the lane that go there.
         let mut contents = [[None; 16]; MAX_WINDOWS];
-        for (lane, dword) in
-            (0..width).flat_map(|lane| (0..data.len()).map(move |dword| (lane, dword)))
+        for (lane, dword) in set_bits(reach.lanes.into())
+            .flat_map(|lane| (0..data.len()).map(move |dword| (lane, dword)))
         {
             let (window, place) = windows.locate(distances[lane] + 4 * dword as i32);
             contents[window][place] = Some((dword, lane));
@@ -322,7 +419,7 @@ impl Lowering<'_> {
         }
     }
 
-    fn store_scattered(&mut self, reach: &Reach, mask: Operand, data: &[VReg]) {
+    pub(super) fn store_scattered(&mut self, reach: &Reach, mask: Operand, data: &[VReg]) {
         let bytes = reach.access.bytes;
         if reach.plan == Plan::Scattered(Space::Scratch) {
             for (dword, &from) in data.iter().enumerate() {

@@ -16,6 +16,7 @@ mod phases;
 mod product;
 mod scalar;
 mod shuffle;
+mod tabled;
 mod vector;
 mod weave;
 
@@ -76,7 +77,7 @@ struct Lowering<'a> {
     /// By load, the parts that are used.
     parts: FxHashMap<Value, SmallVec<[(usize, Value); 4]>>,
     /// The values that guest registers had on entry, by their place; and the constants.
-    entry_values: FxHashMap<usize, VReg>,
+    entry_values: FxHashMap<usize, SmallVec<[VReg; 1]>>,
     pooled: FxHashMap<SmallVec<[u32; 16]>, VReg>,
     products: product::Products,
     sites: Vec<Site>,

@@ -1,6 +1,7 @@
 //! Uniform values, in general registers and the flags.
 
 use iced_x86::Code::{self, *};
+use wavesmith_semantics::Reg;
 use wavesmith_semantics::ir::{Alu, IntCond, Op, Type, Value};
 
 use super::Lowering;
@@ -30,6 +31,12 @@ impl Lowering<'_> {
         let gpr = match inst.op {
             Op::Const(bits) => self.immediate(bits),
             Op::Get(reg) => self.entry_value(reg, 0),
+            Op::Argument(index) => {
+                self.vreg(Class::Gpr, Some(Operand::frame(frame::kernel_argument(index))))
+            }
+            Op::Permute if let Some((reg, lane)) = self.as_entry_lane(value) => {
+                self.entry_lane(reg, lane)
+            }
             Op::Part(_) => {
                 self.load(inst.args[0], 0);
                 return self.gpr(value);
@@ -72,8 +79,15 @@ impl Lowering<'_> {
     pub(super) fn is_vector_operation(&self, value: Value) -> bool {
         match self.f[value].op {
             Op::Alu(alu) => alu.is_float(),
-            op => op == Op::Permute,
+            op => op == Op::Permute && self.as_entry_lane(value).is_none(),
         }
+    }
+
+    /// The register and the lane, if a permutation picks one lane of what a register held on entry.
+    fn as_entry_lane(&self, value: Value) -> Option<(Reg, usize)> {
+        let [source, lane] = self.f.matches(value, Op::Permute)?;
+        let Op::Get(reg) = self.f[source].op else { return None };
+        Some((reg, self.f.constant(lane)? as usize % self.f.lanes))
     }
 
     pub(super) fn first_lane(&mut self, vector: VReg, ty: Type) -> VReg {
@@ -196,12 +210,25 @@ impl Lowering<'_> {
             Alu::TrailingZeros => unary(self, [Tzcnt_r32_rm32, Tzcnt_r64_rm64]),
             Alu::Low => unary(self, [Mov_r32_rm32; 2]),
             Alu::High => self.tied(Shr_rm64_imm8, a, &[32.into()]),
-            Alu::Pack if self.f.constant(args[1]) == Some(0) => unary(self, [Mov_r32_rm32; 2]),
+            Alu::Pack if self.f.constant(args[1]) == Some(0) => a,
+            Alu::Pack if self.is_sign_of(args[1], args[0]) => unary(self, [Movsxd_r64_rm32; 2]),
+            Alu::Pack
+                if let [Op::Argument(low), Op::Argument(high)] =
+                    [0, 1].map(|half| self.f[args[half]].op)
+                    && low + 1 == high =>
+            {
+                self.op(Class::Gpr, Mov_r64_rm64, &[Operand::frame(frame::kernel_argument(low))])
+            }
             _ => {
                 let b = self.gpr(args[1]);
                 self.scalar_binary(alu, a, b, width)
             }
         }
+    }
+
+    fn is_sign_of(&self, high: Value, low: Value) -> bool {
+        let shifted = self.f.matches(high, Op::Alu(Alu::Sar));
+        shifted.is_some_and(|[source, amount]| source == low && self.f.constant(amount) == Some(31))
     }
 
     fn scalar_binary(&mut self, alu: Alu, a: VReg, b: VReg, width: usize) -> VReg {

@@ -5,8 +5,8 @@ use wavesmith_semantics::ir::{Alu, Op, Type, Value};
 
 use super::opcodes::{AND, AND_NOT, BROADCAST, Both, OR, SUB, direct, fma_forms, shifts};
 use super::{Lowering, Strip};
-use crate::jit::Isa;
 use crate::jit::mir::{Class, Inst, Kind, Operand, VReg};
+use crate::jit::{Isa, frame};
 
 impl Lowering<'_> {
     /// One strip of any value. A uniform one is spread over the lanes.
@@ -46,6 +46,9 @@ impl Lowering<'_> {
                 let flag = self.gpr(value);
                 let bits = self.tied(Neg_rm32, flag, &[]);
                 self.bits_to_mask(bits)
+            }
+            (None, _) if let Op::Argument(index) = self.f[value].op => {
+                self.vector_op(BROADCAST, &[Operand::frame(frame::kernel_argument(index))])
             }
             (None, _) => {
                 let gpr = self.gpr(value);

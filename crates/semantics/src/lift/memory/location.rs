@@ -43,7 +43,7 @@ impl<'a> Location<'a> {
         };
         let last = if checks_start_only { (bytes - 1) & !3 } else { bytes - 1 };
         let room = limit - u64::from(last);
-        self.lanes & candidates & offset.lt_u(room.clamp_s(0, u32::MAX.into()).low())
+        self.lanes & candidates & offset.lt_u(room.clamp_s(0, u32::MAX.into()).low()).likely()
     }
 
     /// The same, for an access that is in range if its first byte is.
@@ -53,7 +53,7 @@ impl<'a> Location<'a> {
 
     /// The single dwords of the lanes that are only partly in range, with those lanes.
     fn leftovers(&self, bytes: u8) -> impl Iterator<Item = (Expr<'a>, Address<'a>)> {
-        let count = if self.bounds.is_some() { bytes.div_ceil(4) - 1 } else { 0 };
+        let count = if self.reaching(bytes) == self.lanes { 0 } else { bytes.div_ceil(4) - 1 };
         (0..count).map(move |dword| {
             let offset = self.address.offset + i32::from(dword * 4);
             (
