@@ -121,7 +121,7 @@ impl Assembler {
     pub fn finish(mut self) -> Vec<u8> {
         let mut bytes = self.encoder.take_buffer();
         for (end, Label(label)) in self.jumps {
-            let distance = self.labels[label] as i32 - end as i32;
+            let distance = i32::try_from(self.labels[label]).expect("it is bound") - end as i32;
             bytes[end - 4..end].copy_from_slice(&distance.to_le_bytes());
         }
         bytes

@@ -168,6 +168,8 @@ impl Lowering<'_> {
         for mut inst in std::mem::take(&mut self.local.insts).into_iter().rev() {
             let asked = match inst.kind {
                 Kind::OnMiss { .. } => inst.operands[0].vreg().copied(),
+                // Nothing else asks if its accesses have turned out to have no lanes.
+                Kind::Guard(_) => inst.def(),
                 Kind::Check(_) => inst.tied.filter(|pointer| guards.contains(pointer)),
                 _ => None,
             };
