@@ -134,6 +134,10 @@ impl Host for Interrupts {
         self.host.dispatch_finished(stats);
     }
 
+    fn is_built_in(&self, kernel: &str) -> bool {
+        self.host.is_built_in(kernel)
+    }
+
     fn code_target(&self, descriptor: u64) -> Option<Target> {
         self.host.code_target(descriptor)
     }

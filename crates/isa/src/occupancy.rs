@@ -34,6 +34,19 @@ pub enum Limit {
     WorkgroupSize,
 }
 
+impl Limit {
+    /// What a report calls it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::WaveSlots => "wave slots",
+            Self::Vgprs => "VGPRs",
+            Self::Sgprs => "SGPRs",
+            Self::Lds => "LDS",
+            Self::WorkgroupSize => "workgroup size",
+        }
+    }
+}
+
 /// The most waves that a SIMD can hold, and why.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Occupancy {

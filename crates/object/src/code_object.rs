@@ -1,7 +1,7 @@
 //! One code object: an ELF file for an AMD GPU.
 
 use object::elf::{self, FileHeader64};
-use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym};
+use object::read::elf::{FileHeader, Note, SectionHeader, SectionTable, Sym};
 use object::{LittleEndian as LE, SectionIndex};
 use wavesmith_isa::Target;
 
@@ -11,6 +11,11 @@ use crate::{Error, KernelDescriptor, Result, Symbol, TargetId};
 pub(crate) type Header = FileHeader64<LE>;
 
 pub(crate) const NT_AMDGPU_METADATA: u32 = 32;
+
+/// The MessagePack in a note, if it is one of metadata.
+pub(crate) fn metadata_in<'a>(note: &Note<'a, Header>) -> Option<&'a [u8]> {
+    (note.name() == b"AMDGPU" && note.n_type(LE).0 == NT_AMDGPU_METADATA).then(|| note.desc())
+}
 
 /// The code object version that an ELF header declares.
 pub(crate) fn version(header: &Header) -> u8 {
@@ -171,10 +176,7 @@ impl<'a> CodeObject<'a> {
         let mut found = Vec::new();
         for section in self.sections.iter() {
             for note in section.notes(LE, self.bytes)?.into_iter().flatten() {
-                let note = note?;
-                if note.name() == b"AMDGPU" && note.n_type(LE).0 == NT_AMDGPU_METADATA {
-                    found.push(note.desc());
-                }
+                found.extend(metadata_in(&note?));
             }
         }
         Ok(found)
@@ -183,11 +185,7 @@ impl<'a> CodeObject<'a> {
     /// The metadata of all its notes, which is empty if there are none.
     pub fn metadata(&self) -> Result<Metadata> {
         let mut all = Metadata::default();
-        for note in self.metadata_notes()? {
-            let Metadata { target, kernels } = Metadata::parse(note)?;
-            all.target = all.target.or(target);
-            all.kernels.extend(kernels);
-        }
+        self.metadata_notes()?.into_iter().try_for_each(|note| all.add(note))?;
         Ok(all)
     }
 }

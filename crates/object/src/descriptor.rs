@@ -1,6 +1,6 @@
 //! Kernel descriptors, as "Code Object V3 Kernel Descriptor" in LLVM's AMDGPUUsage lays them out.
 
-use wavesmith_isa::{Feature, Generation, Target, WaveSize};
+use wavesmith_isa::{Feature, Generation, Resources, Target, WaveSize};
 
 /// A bit field of a [`KernelDescriptor`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -120,6 +120,23 @@ impl KernelDescriptor {
     /// The VGPRs that it asks for. Where accumulators share their file, those count too.
     pub fn vgprs(&self, target: Target) -> u32 {
         (self.get(GRANULATED_VGPR_COUNT) + 1) * target.vgpr_granule(self.wave_size(target))
+    }
+
+    /// What workgroups of this size ask of the GPU. `sgprs` is the count in the kernel's metadata.
+    pub fn resources(&self, target: Target, sgprs: Option<u32>, workgroup_size: u32) -> Resources {
+        let allocated_sgprs = (target.generation() == Generation::Gfx9)
+            .then(|| 8 * (self.get(GRANULATED_SGPR_COUNT) + 1));
+        Resources {
+            wave_size: self.wave_size(target),
+            vgprs: self.vgprs(target),
+            // The descriptor rounds the count up, by less than one of its units.
+            sgprs: allocated_sgprs.map_or(0, |allocated| {
+                sgprs.map_or(allocated, |sgprs| sgprs.clamp(allocated - 7, allocated))
+            }),
+            lds_bytes: self.get(GROUP_SEGMENT_FIXED_SIZE),
+            workgroup_size,
+            uses_wgp: self.has(WGP_MODE),
+        }
     }
 
     /// How many SGPRs come before the ones that differ between waves.

@@ -8,9 +8,10 @@ use object::LittleEndian as LE;
 use object::elf::{self, Dyn64, ProgramHeader64, Sym64};
 use object::pod::{self, Pod};
 use object::read::StringTable;
-use object::read::elf::{Dyn, FileHeader, ProgramHeader};
+use object::read::elf::{Dyn, FileHeader, NoteIterator, ProgramHeader};
 
-use crate::code_object::Header;
+use crate::code_object::{Header, metadata_in};
+use crate::metadata::Metadata;
 use crate::{MAX_OBJECT_BYTES, Symbol, SymbolKind};
 
 const PAGE: u64 = 4096;
@@ -25,6 +26,8 @@ type Read<'a> = &'a mut dyn FnMut(u64, &mut [u8]) -> bool;
 pub struct LoadedImage {
     range: Range<u64>,
     symbols: Vec<Symbol>,
+    /// The segments that hold notes.
+    notes: Vec<ProgramHeader64<LE>>,
 }
 
 fn table<T: Pod>(read: Read, address: u64, count: u64) -> Option<Vec<T>> {
@@ -74,12 +77,26 @@ impl LoadedImage {
             .collect();
         symbols.sort_by_key(|symbol| symbol.address);
         let end = segments.iter().map(|s| at(s.p_vaddr(LE)).saturating_add(s.p_memsz(LE))).max()?;
-        Some(Self { range: base..end, symbols })
+        let notes = segments.into_iter().filter(|it| it.p_type(LE) == elf::PT_NOTE).collect();
+        Some(Self { range: base..end, symbols, notes })
     }
 
     /// The addresses that it covers.
     pub fn range(&self) -> Range<u64> {
         self.range.clone()
+    }
+
+    /// Reads its metadata, which is loaded too.
+    pub fn metadata(&self, mut read: impl FnMut(u64, &mut [u8]) -> bool) -> Option<Metadata> {
+        let mut all = Metadata::default();
+        for segment in &self.notes {
+            let address = self.range.start.wrapping_add(segment.p_vaddr(LE));
+            let bytes: Vec<u8> = table(&mut read, address, segment.p_filesz(LE))?;
+            for note in NoteIterator::<Header>::new(LE, segment.p_align(LE), &bytes).ok()? {
+                metadata_in(&note.ok()?).into_iter().try_for_each(|note| all.add(note)).ok()?;
+            }
+        }
+        Some(all)
     }
 
     /// The name of the kernel whose descriptor is at `address`.

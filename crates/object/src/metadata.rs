@@ -110,6 +110,14 @@ impl Metadata {
         Self::deserialize(&mut reader).map_err(|error| Error::corrupt("metadata", error))
     }
 
+    /// Adds the contents of another note.
+    pub(crate) fn add(&mut self, note: &[u8]) -> Result<()> {
+        let Self { target, kernels } = Self::parse(note)?;
+        self.target = self.target.take().or(target);
+        self.kernels.extend(kernels);
+        Ok(())
+    }
+
     /// The entry of the kernel whose descriptor is `NAME.kd`.
     pub fn kernel(&self, name: &str) -> Option<&KernelMetadata> {
         self.kernels.iter().find(|kernel| kernel.symbol.strip_suffix(".kd") == Some(name))

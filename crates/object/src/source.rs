@@ -45,7 +45,12 @@ impl Source {
     pub fn authored(&self) -> &[SourceLine] {
         let is_authored =
             |line: &SourceLine| !TOOLCHAIN_FOLDERS.iter().any(|folder| line.file.contains(folder));
-        &self.0[self.0.iter().position(is_authored).unwrap_or(0)..]
+        let lines = &self.0[self.0.iter().position(is_authored).unwrap_or(0)..];
+        // Clang makes an OpenCL kernel's body a function, which a stub calls.
+        let is_body = |line: &SourceLine| {
+            line.function.as_ref().is_some_and(|name| name.starts_with("__clang_ocl_kern_imp_"))
+        };
+        lines.iter().position(is_body).map_or(lines, |body| &lines[..=body])
     }
 
     /// The one line to show for the instruction.

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use rustix::io::Errno;
 use wavesmith_driver::{Driver, Error, Node, Request};
-use wavesmith_machine::{Options, Precision};
+use wavesmith_machine::{Options, Precision, Schedule};
 use wavesmith_observe::Observers;
 
 use crate::listener::Listener;
@@ -66,6 +66,7 @@ fn start(config: &'static Config) -> Result<Driver, Box<dyn std::error::Error>> 
     let statistics = config.statistics || config.require_dispatch || config.show_dispatches;
     let options = Options {
         threads: config.threads,
+        schedule: config.schedule_seed.map(Schedule::new),
         engine: config.engine,
         exact_matrices: config.exact_matrices,
         statistics,

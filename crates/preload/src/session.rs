@@ -32,6 +32,8 @@ pub struct Config {
     pub disguised: bool,
     /// Worker threads in each process, or one per core.
     pub threads: Option<NonZeroUsize>,
+    /// What decides the order of work, unless that is to be the fastest.
+    pub schedule_seed: Option<u64>,
     /// What executes the instructions.
     #[serde(with = "by_name")]
     pub engine: EngineKind,

@@ -16,7 +16,11 @@ use wavesmith_machine::{Device, EngineKind, Stats, Stepping};
 pub struct ExecOptions {
     /// Worker threads [default: one per core]
     #[arg(long, value_name = "N")]
-    pub threads: Option<NonZeroUsize>,
+    threads: Option<NonZeroUsize>,
+
+    /// Run waves in an order that this decides, on one thread, and start kernels as late as is legal
+    #[arg(long, value_name = "N", conflicts_with = "threads")]
+    pub schedule_seed: Option<u64>,
 
     /// What executes the instructions
     #[arg(long, default_value_t, value_parser = engine_parser(), ignore_case = true)]
@@ -68,6 +72,11 @@ impl ExecOptions {
                 Ok(access(Path::new(".").join(path).parent().unwrap_or(path), Access::WRITE_OK)?)
             }
         })
+    }
+
+    /// How many worker threads to have, given what a configuration file asks for.
+    pub fn threads(&self, configured: Option<NonZeroUsize>) -> Option<NonZeroUsize> {
+        self.schedule_seed.map(|_| NonZeroUsize::MIN).or(self.threads).or(configured)
     }
 
     /// Whether code is to be rewritten for `device`.

@@ -4,6 +4,7 @@ mod commands;
 mod exec;
 mod gpu;
 mod input;
+mod inspection;
 mod observed;
 mod output;
 pub mod rocroller;

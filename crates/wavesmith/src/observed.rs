@@ -6,6 +6,8 @@ use anyhow::Result;
 use wavesmith_machine::{Interval, Selection, WorkgroupBox};
 use wavesmith_observe::{Options, Record};
 
+use crate::inspection::{InspectOptions, Inspection};
+
 /// What is observed.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Observation")]
@@ -21,6 +23,9 @@ pub struct ObserveOptions {
     /// Observe only these workgroups, such as 0-3,2. `launch` runs no others
     #[arg(long, value_name = "X[,Y,Z]")]
     workgroups: Vec<WorkgroupBox>,
+
+    #[command(flatten)]
+    inspect: InspectOptions,
 }
 
 impl ObserveOptions {
@@ -31,26 +36,33 @@ impl ObserveOptions {
             dispatches: self.dispatches.clone(),
             workgroups: self.workgroups.clone(),
         };
-        Ok(Options { selection })
+        Ok(Options { selection, inspect: self.inspect.options()? })
     }
 
     /// Refuses now what would otherwise fail only after the run.
     pub fn collector(&self) -> Result<Collector> {
-        Ok(Collector {})
+        Ok(Collector { inspection: self.inspect.inspection()? })
     }
 }
 
 /// Gathers the records of all processes.
-pub struct Collector {}
+pub struct Collector {
+    inspection: Inspection,
+}
 
 impl Collector {
     /// Takes a record as it arrives.
     pub fn add(&mut self, record: Record) {
-        match record {}
+        match record {
+            Record::Profile(record) => self.inspection.add_profile(record),
+            Record::Trace(step) => self.inspection.add_step(step),
+            Record::Captured(captured) => self.inspection.add_capture(captured),
+        }
     }
 
     /// Writes the reports, even after a fault. Returns the exit status that they call for, if any.
     pub fn finish(&mut self) -> Result<Option<ExitCode>> {
+        std::mem::take(&mut self.inspection).finish()?;
         Ok(None)
     }
 }

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
 
 enum Sink {
     /// Takes the target's place at the end.
@@ -97,6 +97,20 @@ impl OutputFile {
         })
     }
 
+    /// Where another process can write a draft, for [`adopt`](Self::adopt).
+    pub fn path_for_others(&self) -> Result<PathBuf> {
+        let target = self.target.as_ref();
+        let target =
+            target.with_context(|| format!("{} is not a regular file", self.path.display()))?;
+        Ok(target.with_added_extension(format!("{}.partial", std::process::id())))
+    }
+
+    /// Puts such a draft in place.
+    pub fn adopt(self, draft: TempPath) -> Result<()> {
+        let target = self.target.as_ref().unwrap_or(&self.path);
+        draft.persist(target).with_context(|| format!("cannot write {}", self.path.display()))
+    }
+
     /// Puts what was written in place.
     pub fn commit(mut self) -> Result<()> {
         let context = format!("cannot write {}", self.path.display());
@@ -131,6 +145,12 @@ pub fn to_stdout(write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()>
     write(&mut out)
         .and_then(|()| Ok(out.flush()?))
         .or_else(|error| if is_closed(&error) { Ok(()) } else { Err(error) })
+}
+
+/// Writes a message. A program may have closed the pipe that is our standard error, which
+/// must not end the run.
+pub fn say(text: &str) {
+    _ = io::stderr().write_all(format!("wavesmith: {}\n", text.trim_end()).as_bytes());
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 mod presets;
 
+use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 
@@ -49,6 +50,8 @@ pub struct Device {
     pub l2_bytes: u32,
     /// Device memory, in bytes.
     pub vram_bytes: u64,
+    /// Its nominal bandwidth.
+    pub memory_gb_per_second: u32,
     /// The peak engine clock.
     pub clock_mhz: u32,
     /// Whether it shares a package and its memory with the CPU.
@@ -94,6 +97,7 @@ impl Preset {
             l1_bytes: self.caches.0 << 10,
             l2_bytes: self.caches.1 << 20,
             vram_bytes: self.vram_gib << 30,
+            memory_gb_per_second: self.memory_gb_per_second,
             clock_mhz: self.clock_mhz,
             integrated: self.integrated,
             xnack: false,
@@ -125,6 +129,14 @@ impl Device {
             (ours.0.abs_diff(theirs.0), ours.1.abs_diff(theirs.1), preset.compute_units)
         };
         PRESETS.iter().min_by_key(distance).expect("there are presets").device(target)
+    }
+
+    /// The GPU that code for `target` really runs on. This one may only stand in for it.
+    pub fn for_code(&self, target: Target) -> Cow<'_, Self> {
+        match target == self.target {
+            true => Cow::Borrowed(self),
+            false => Cow::Owned(Self { stepping: self.stepping, ..Self::for_target(target) }),
+        }
     }
 
     /// The target as KFD numbers it: 90402 for gfx942.

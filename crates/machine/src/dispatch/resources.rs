@@ -131,8 +131,7 @@ pub(super) fn fit(
     device: &Device,
 ) -> Result<u64, LaunchError> {
     let Context { target, wave_size, .. } = shape.context;
-    // Code for another target than the one presented gets its own target's compute units.
-    let device = if target == device.target { device } else { &Device::for_target(target) };
+    let device = device.for_code(target);
     let is_paired = has_workgroup_processors(target) && descriptor.has(field::WGP_MODE);
     let (mode, cus) = if is_paired { ("WGP", 2) } else { ("CU", 1) };
     let units = u64::from(device.compute_units) / cus;

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use wavesmith_isa::{Instruction, MAX_INSTRUCTION_SIZE};
 use wavesmith_memory::AddressSpace;
+use wavesmith_object::metadata::KernelMetadata;
 use wavesmith_object::{DebugInfo, LoadedImage, Source, demangle};
 use wavesmith_semantics::Context;
 
@@ -64,6 +65,12 @@ impl Namer {
     /// The kernel's symbol.
     pub fn symbol(&self) -> Option<&str> {
         kernel_symbol(self.image.as_ref()?, self.kernel)
+    }
+
+    /// Reads what the compiler says about the kernel.
+    pub fn metadata(&self) -> Option<KernelMetadata> {
+        let read = |address, bytes: &mut [u8]| self.space.read(address, bytes).is_ok();
+        self.image.as_ref()?.metadata(read)?.kernel(self.symbol()?).cloned()
     }
 
     /// The kernel's name, demangled, or its address.

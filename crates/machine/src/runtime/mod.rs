@@ -39,7 +39,8 @@ use crate::packet::{Command, Launch, Packet};
 use crate::{Checkpoint, Device, DispatchStats, Fault, Host, Machine, Options, WaveReport, signal};
 
 const FIRST_ADDRESS: u64 = 1 << 40;
-const END_ADDRESS: u64 = 1 << 47;
+/// Where Linux starts to put programs, and so a driver its memory.
+const END_ADDRESS: u64 = 0x5500 << 32;
 /// Allocations lie this far apart, so that no 32-bit index of dwords gets from one into another.
 const GAP: u64 = 16 << 30;
 const PAGE: u64 = 4096;
@@ -166,16 +167,16 @@ impl Runtime {
     /// Makes a new runtime go on from a [`Machine::checkpoint`] of another.
     pub fn restore(&mut self, checkpoint: &Checkpoint) -> Result<(), Error> {
         self.machine.restore(checkpoint)?;
-        for region in self.space().regions().iter().filter(|region| region.span.end() < END_ADDRESS)
-        {
-            self.keep_clear_of(region.span.end());
-            self.allocated += region.span.len;
-        }
+        self.space().regions().iter().for_each(|it| self.account_for(it.span.start, it.span.len));
         Ok(())
     }
 
-    fn keep_clear_of(&mut self, end: u64) {
-        self.next_address = self.next_address.max(end.next_multiple_of(GAP) + GAP);
+    /// Keeps later allocations away from one. Those of a driver lie far above ours.
+    fn account_for(&mut self, address: u64, len: u64) {
+        if address.saturating_add(len) < END_ADDRESS {
+            self.next_address = self.next_address.max((address + len).next_multiple_of(GAP) + GAP);
+            self.allocated += len;
+        }
     }
 
     /// The GPU.
@@ -203,11 +204,15 @@ impl Runtime {
         if len > END_ADDRESS.saturating_sub(address) {
             return Err(Error::Memory(len, io::Error::other("there are too many allocations")));
         }
+        self.allocate_at(address, len).map(|()| address)
+    }
+
+    /// Maps zeroed memory at an address of the caller's, over whatever is there.
+    pub fn allocate_at(&mut self, address: u64, len: u64) -> Result<(), Error> {
         let memory = self.space().allocate(address, len, true);
         memory.map_err(|error| Error::Memory(len, error))?.prefer_huge_pages();
-        self.keep_clear_of(address + len);
-        self.allocated += len;
-        Ok(address)
+        self.account_for(address, len);
+        Ok(())
     }
 
     /// Maps a copy of `bytes`, and returns its address.

@@ -9,7 +9,7 @@ use super::{Error, PAGE, Runtime};
 use crate::packet::Launch;
 
 const KERNARG_ALIGNMENT: u64 = 256;
-/// There are addresses for only some 4,000 allocations, so launches share them.
+/// There are addresses for only some 2,700 allocations, so launches share them.
 const KERNARG_POOL_BYTES: u64 = 256 << 10;
 
 /// A loaded code object.

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
-use wavesmith_isa::{Feature, Generation, Limit, Resources, Target};
+use wavesmith_isa::{Feature, Target};
 use wavesmith_machine::Device;
 use wavesmith_object::metadata::KernelMetadata;
 use wavesmith_object::{
@@ -109,20 +109,7 @@ impl KernelReport {
         let workgroup_size = required_size
             .or(metadata.and_then(|metadata| metadata.max_workgroup_size))
             .unwrap_or(MAX_WORKGROUP_SIZE);
-        let allocated_sgprs = (target.generation() == Generation::Gfx9)
-            .then(|| 8 * (settings.get(descriptor::GRANULATED_SGPR_COUNT) + 1));
-        let resources = Resources {
-            wave_size: settings.wave_size(target),
-            vgprs: settings.vgprs(target),
-            // The descriptor rounds the count up, by less than one of its units.
-            sgprs: allocated_sgprs.map_or(0, |allocated| {
-                metadata
-                    .map_or(allocated, |metadata| metadata.sgprs.clamp(allocated - 7, allocated))
-            }),
-            lds_bytes: settings.get(descriptor::GROUP_SEGMENT_FIXED_SIZE),
-            workgroup_size,
-            uses_wgp: settings.has(descriptor::WGP_MODE),
-        };
+        let resources = settings.resources(target, metadata.map(|it| it.sgprs), workgroup_size);
         let occupancy = target.occupancy(&resources);
         let arguments =
             metadata.iter().flat_map(|metadata| metadata.arguments.iter().flatten()).cloned();
@@ -148,13 +135,7 @@ impl KernelReport {
             occupancy: OccupancyReport {
                 waves_per_simd: occupancy.waves_per_simd,
                 max_waves_per_simd: target.max_waves_per_simd(),
-                limited_by: match occupancy.limit {
-                    Limit::WaveSlots => "wave slots",
-                    Limit::Vgprs => "VGPRs",
-                    Limit::Sgprs => "SGPRs",
-                    Limit::Lds => "LDS",
-                    Limit::WorkgroupSize => "workgroup size",
-                },
+                limited_by: occupancy.limit.name(),
             },
             kernarg_bytes: metadata
                 .map_or(settings.get(descriptor::KERNARG_SIZE), |metadata| metadata.kernarg_bytes),

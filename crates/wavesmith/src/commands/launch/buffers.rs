@@ -91,7 +91,11 @@ pub struct Buffers(Vec<Buffer>);
 
 impl Buffers {
     /// Makes the buffers that `words` name, and returns them with the kernel's arguments.
-    pub fn create(runtime: &mut Runtime, words: &[Kernarg]) -> Result<(Self, Vec<Value>)> {
+    pub fn create(
+        runtime: &mut Runtime,
+        words: &[Kernarg],
+        poison: bool,
+    ) -> Result<(Self, Vec<Value>)> {
         let mut buffers = Self::default();
         let (mut values, mut enclosing) = (Vec::new(), Vec::<Vec<Value>>::new());
         for word in words {
@@ -119,6 +123,9 @@ impl Buffers {
                     let len = array.bytes().with_context(|| to.display().to_string())?;
                     let address =
                         runtime.allocate(len).with_context(|| to.display().to_string())?;
+                    if poison {
+                        wavesmith_observe::poison(runtime.space(), address, len)?;
+                    }
                     buffers.add(position, to, (address, array), Some(to))?
                 }
             };
@@ -126,6 +133,27 @@ impl Buffers {
         }
         ensure!(enclosing.is_empty(), "a `[` has no `]`");
         Ok((buffers, values))
+    }
+
+    /// Has the memory at `address` saved as `out`, an `out:` argument, says.
+    pub fn add_existing(
+        &mut self,
+        runtime: &Runtime,
+        position: usize,
+        address: u64,
+        out: &Kernarg,
+    ) -> Result<()> {
+        let Kernarg::Out { to, element, shape } = out else {
+            unreachable!("{out:?} names no type")
+        };
+        let array = ArrayType::plain(element.npy, shape.clone());
+        let len = array.bytes()?;
+        let is_mapped = |at| runtime.space().region(at).is_some();
+        ensure!(
+            is_mapped(address) && is_mapped(address.saturating_add(len.saturating_sub(1))),
+            "argument {position} does not point to {len} bytes"
+        );
+        self.add(position, to, (address, array), Some(to)).map(drop)
     }
 
     fn add(

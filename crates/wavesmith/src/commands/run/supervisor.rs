@@ -14,6 +14,7 @@ use wavesmith_preload::report::Report;
 
 use super::process::{self, Signals};
 use crate::observed::Collector;
+use crate::output::say;
 
 /// How long the processes have to say where their waves are.
 const ANSWER_TIME: Duration = Duration::from_secs(3);
@@ -160,9 +161,4 @@ impl Connection {
             }
         }
     }
-}
-
-/// The program may have closed the pipe that is our standard error, which must not end the run.
-fn say(text: &str) {
-    _ = io::stderr().write_all(format!("wavesmith: {}\n", text.trim_end()).as_bytes());
 }

@@ -3,8 +3,13 @@
 mod arguments;
 mod bad_input;
 mod benchmarks;
+mod capture;
+mod page;
+mod profile;
 mod progress;
 mod rounding;
+mod schedule;
+mod trace;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

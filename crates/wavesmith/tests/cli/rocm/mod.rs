@@ -6,6 +6,7 @@
 mod assembly;
 mod bad_input;
 mod gemm;
+mod inspection;
 mod programs;
 mod toolchain;
 
@@ -50,6 +51,10 @@ tests! {
         programs::hip_can_be_opened_privately_by_a_program_with_its_own_fault_handler,
         programs::the_runtime_can_be_told_to_take_the_gpu_for_another,
         programs::the_runtime_can_start_again_after_a_shutdown_or_a_reset,
+        inspection::faults_and_traces_name_the_programs_own_lines,
+        inspection::profiles_are_merged_over_child_processes,
+        inspection::a_capture_has_what_pointers_lead_to_and_replays_without_rocm,
+        inspection::correct_programs_pass_in_another_order,
         assembly::hipcc_output_assembles_and_runs,
         bad_input::a_wild_pointer_is_reported_with_its_lane,
         bad_input::host_memory_is_out_of_reach,
