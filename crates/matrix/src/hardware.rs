@@ -1,8 +1,8 @@
 //! The roundings inside the matrix cores of CDNA 1 to 3, as Xie and others measured them for
 //! MMA-Sim (arXiv 2511.10909).
 
-use crate::vector::flushed;
-use crate::{Arithmetic, NAN, Product};
+use crate::vector::{as_x86, flushed};
+use crate::{Arithmetic, Product};
 
 /// How a matrix core adds a group of products to a sum.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -80,7 +80,7 @@ impl Hardware {
                 })
             }
         };
-        if sum.is_nan() { f32::from_bits(NAN) } else { sum }
+        as_x86(sum, &[])
     }
 }
 

@@ -13,11 +13,9 @@ mod tests;
 
 pub use hardware::Hardware;
 
-/// The one NaN that products give, since hosts differ in which operand's they pass on.
-pub const NAN: u32 = 0x7fc0_0000;
-
 /// How products are added to C. Each step is one multiply-add in f32, in the order of K.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(u8)]
 pub enum Arithmetic {
     /// The sum starts at C.
     Chained,

@@ -1,5 +1,6 @@
 use fastrand::Rng;
 
+use super::vector::{as_x86, flushed};
 use super::*;
 
 /// Two passes over one square, with everything in shuffled places.
@@ -25,22 +26,24 @@ fn expected(product: &Product, [a, b, c]: [&[u32]; 3], row: usize, column: usize
         [a[usize::from(in_a) + row], b[usize::from(in_b) + copy * COPY_STRIDE + column]]
             .map(f32::from_bits)
     };
+    let add = |a: f32, b: f32| as_x86(a + b, &[a, b]);
+    let mul_add = |a: f32, b: f32, c: f32| as_x86(a.mul_add(b, c), &[a, b, c]);
     let sum = product.passes.iter().fold(start, |addend, pass| {
         let pairs = pass.steps.iter().map(|&step| factors(step, row % product.copies));
-        let from = |start: f32| pairs.clone().fold(start, |sum, [a, b]| a.mul_add(b, sum));
+        let from = |start: f32| pairs.clone().fold(start, |sum, [a, b]| mul_add(a, b, sum));
         let [left, right] = factors(pass.scales, 0);
         match product.arithmetic {
             Arithmetic::Chained => from(addend),
-            Arithmetic::Summed => from(0.0) + addend,
-            Arithmetic::Flushed => vector::flushed(from(0.0) + vector::flushed(addend)),
-            Arithmetic::Scaled => from(0.0).mul_add(left * right, addend),
+            Arithmetic::Summed => add(from(0.0), addend),
+            Arithmetic::Flushed => flushed(add(from(0.0), flushed(addend))),
+            Arithmetic::Scaled => mul_add(from(0.0), as_x86(left * right, &[left, right]), addend),
             Arithmetic::Integer => {
                 f32::from_bits(addend.to_bits().wrapping_add_signed(from(0.0) as i32))
             }
             Arithmetic::Exact(_) => unreachable!(),
         }
     });
-    if sum.is_nan() && product.arithmetic != Arithmetic::Integer { NAN } else { sum.to_bits() }
+    sum.to_bits()
 }
 
 #[test]
@@ -58,7 +61,10 @@ fn every_kernel_gives_the_defined_bits() {
                     Integer => f32::from(rng.i8(..)).to_bits(),
                     _ => {
                         let usual = (rng.f32() - 0.5) * magnitude.powi(1 + array as i32 / 2);
-                        SPECIAL.get(rng.usize(..1000)).unwrap_or(&usual).to_bits()
+                        SPECIAL
+                            .get(rng.usize(..if copies == 2 { 40 } else { 1000 }))
+                            .unwrap_or(&usual)
+                            .to_bits()
                     }
                 };
                 let [a, b, c] = [0, 1, 2]

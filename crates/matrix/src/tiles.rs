@@ -5,7 +5,7 @@ use std::arch::x86_64::*;
 use std::marker::PhantomData;
 
 use crate::vector::Vector;
-use crate::{Arithmetic, COPY_STRIDE, Kernel, NAN, Pass, Product, Vectors};
+use crate::{Arithmetic, COPY_STRIDE, Kernel, Pass, Product, Vectors};
 
 pub fn kernel(vectors: Vectors, size: usize, copies: usize) -> Kernel {
     fn of_16<const COPIES: usize>() -> [Kernel; 3] {
@@ -167,32 +167,22 @@ unsafe fn multiply<T: Tile, const SUMS: usize, const SIZE: usize>(
     product: &Product,
 ) {
     let (height, width) = (SUMS / T::ACROSS, T::ACROSS * T::Vector::LANES);
-    let mut has_nan = false;
     for pass in &product.passes {
         let c = if pass.continues { d } else { c };
         for (band, rows) in pass.rows[..SIZE].chunks_exact(height).enumerate() {
             for column in (0..SIZE / width).map(|index| index * width) {
                 // SAFETY: `Product::new` has checked that whole squares lie in the arrays.
-                has_nan |= unsafe {
+                unsafe {
                     let inputs = [a.add(band * height), b.add(column), c.add(column)];
-                    tile::<T, SUMS>(inputs, d.add(column), rows, pass, product.arithmetic)
-                };
+                    tile::<T, SUMS>(inputs, d.add(column), rows, pass, product.arithmetic);
+                }
             }
         }
     }
-    if has_nan && product.arithmetic != Arithmetic::Integer {
-        // SAFETY: the caller lends us all of D.
-        unify_nans(unsafe { std::slice::from_raw_parts_mut(d, product.dwords[2]) });
-    }
 }
 
-#[cold]
-fn unify_nans(values: &mut [f32]) {
-    values.iter_mut().filter(|value| value.is_nan()).for_each(|nan| *nan = f32::from_bits(NAN));
-}
-
-/// Makes one pass for a tile, and says whether that gave a NaN. The pointers are to the tile's
-/// first row of A, and to its first column of the others.
+/// Makes one pass for a tile. The pointers are to the tile's first row of A, and to its first column
+/// of the others.
 #[inline(always)]
 unsafe fn tile<T: Tile, const SUMS: usize>(
     [a, b, c]: [*const f32; 3],
@@ -200,7 +190,7 @@ unsafe fn tile<T: Tile, const SUMS: usize>(
     rows: &[u16],
     pass: &Pass,
     arithmetic: Arithmetic,
-) -> bool {
+) {
     let place =
         |sum: usize| usize::from(rows[sum / T::ACROSS]) + sum % T::ACROSS * T::Vector::LANES;
     // SAFETY: passed on to the caller.
@@ -250,6 +240,5 @@ unsafe fn tile<T: Tile, const SUMS: usize>(
             }),
             Arithmetic::Chained | Arithmetic::Exact(_) => finish!(|index, sum, _addend| sum),
         }
-        T::Vector::any_nan(&sums)
     }
 }

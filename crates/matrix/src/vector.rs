@@ -1,5 +1,9 @@
 //! The few operations that kernels need, for each width of vector.
+//!
+//! Arithmetic gives its first NaN operand, made quiet, as x86 does. It is written in assembly
+//! because the compiler feels free to swap operands.
 
+use std::arch::asm;
 use std::arch::x86_64::*;
 
 const SIGN: i32 = i32::MIN;
@@ -20,8 +24,6 @@ pub trait Vector: Copy {
     unsafe fn add_to_integer(self, other: Self) -> Self;
     /// With only the sign left of each denormal.
     unsafe fn flushed(self) -> Self;
-    /// Whether any of the vectors has a NaN. Their number is even.
-    unsafe fn any_nan(vectors: &[Self]) -> bool;
 
     #[inline(always)]
     unsafe fn load(from: *const f32) -> Self {
@@ -36,80 +38,110 @@ pub trait Vector: Copy {
     }
 }
 
+/// Implements the arithmetic for a class of registers, and the other methods as they are given.
 macro_rules! vector {
-    ($ty:ty, $lanes:literal; $(fn $name:ident($($parameter:tt)*) -> $result:ty $body:block)*) => {
+    ($ty:ty, $features:literal, $class:ident, $prefix:literal; $($method:item)*) => {
         impl Vector for $ty {
-            const LANES: usize = $lanes;
-            $(
-                #[inline(always)]
-                #[allow(unused_unsafe)]
-                unsafe fn $name($($parameter)*) -> $result {
-                    // SAFETY: the caller vouches for the instructions.
-                    unsafe { $body }
+            const LANES: usize = size_of::<Self>() / 4;
+            vector!(add = "vaddps", $features, $class, $prefix);
+            vector!(mul = "vmulps", $features, $class, $prefix);
+
+            #[inline]
+            #[target_feature(enable = $features)]
+            unsafe fn mul_add(self, factor: Self, mut addend: Self) -> Self {
+                // SAFETY: it only computes, on registers.
+                unsafe {
+                    asm!("vfmadd231ps {}, {}, {}", inout($class) addend, in($class) self, in($class) factor,
+                        options(pure, nomem, nostack, preserves_flags));
                 }
-            )*
+                addend
+            }
+
+            $(#[inline] #[target_feature(enable = $features)] $method)*
+        }
+    };
+    ($name:ident = $mnemonic:literal, $features:literal, $class:ident, $prefix:literal) => {
+        #[inline]
+        #[target_feature(enable = $features)]
+        unsafe fn $name(mut self, other: Self) -> Self {
+            // SAFETY: it only computes, on registers.
+            unsafe {
+                asm!(concat!($prefix, $mnemonic, " {0}, {0}, {1}"), inout($class) self, in($class) other,
+                    options(pure, nomem, nostack, preserves_flags));
+            }
+            self
         }
     };
 }
 
 vector! {
-    __m512, 16;
-    fn splat(value: f32) -> Self { _mm512_set1_ps(value) }
-    fn add(self, other: Self) -> Self { _mm512_add_ps(self, other) }
-    fn mul(self, other: Self) -> Self { _mm512_mul_ps(self, other) }
-    fn mul_add(self, factor: Self, addend: Self) -> Self { _mm512_fmadd_ps(self, factor, addend) }
-    fn add_to_integer(self, other: Self) -> Self {
+    __m512, "avx512f", zmm_reg, "";
+    unsafe fn splat(value: f32) -> Self {
+        _mm512_set1_ps(value)
+    }
+    unsafe fn add_to_integer(self, other: Self) -> Self {
         _mm512_castsi512_ps(_mm512_add_epi32(_mm512_cvttps_epi32(self), _mm512_castps_si512(other)))
     }
-    fn flushed(self) -> Self {
+    unsafe fn flushed(self) -> Self {
         let bits = _mm512_castps_si512(self);
         let is_tiny = _mm512_testn_epi32_mask(bits, _mm512_set1_epi32(EXPONENT));
         _mm512_castsi512_ps(_mm512_mask_and_epi32(bits, is_tiny, bits, _mm512_set1_epi32(SIGN)))
     }
-    fn any_nan(vectors: &[Self]) -> bool {
-        let mut ordered = u16::MAX;
-        for &[a, b] in vectors.as_chunks().0 {
-            ordered = _mm512_mask_cmp_ps_mask::<_CMP_ORD_Q>(ordered, a, b);
-        }
-        ordered != u16::MAX
-    }
 }
 
+// Without the prefix, even the assembler swaps operands, for a shorter encoding.
 vector! {
-    __m256, 8;
-    fn splat(value: f32) -> Self { _mm256_set1_ps(value) }
-    fn add(self, other: Self) -> Self { _mm256_add_ps(self, other) }
-    fn mul(self, other: Self) -> Self { _mm256_mul_ps(self, other) }
-    fn mul_add(self, factor: Self, addend: Self) -> Self { _mm256_fmadd_ps(self, factor, addend) }
-    fn add_to_integer(self, other: Self) -> Self {
+    __m256, "avx2,fma", ymm_reg, "{{vex3}} ";
+    unsafe fn splat(value: f32) -> Self {
+        _mm256_set1_ps(value)
+    }
+    unsafe fn add_to_integer(self, other: Self) -> Self {
         _mm256_castsi256_ps(_mm256_add_epi32(_mm256_cvttps_epi32(self), _mm256_castps_si256(other)))
     }
-    fn flushed(self) -> Self {
+    unsafe fn flushed(self) -> Self {
         let bits = _mm256_castps_si256(self);
         let exponent = _mm256_and_si256(bits, _mm256_set1_epi32(EXPONENT));
         let is_tiny = _mm256_cmpeq_epi32(exponent, _mm256_setzero_si256());
         _mm256_castsi256_ps(_mm256_andnot_si256(_mm256_srli_epi32::<1>(is_tiny), bits))
     }
-    fn any_nan(vectors: &[Self]) -> bool {
-        let mut unordered = _mm256_setzero_ps();
-        for &[a, b] in vectors.as_chunks().0 {
-            unordered = _mm256_or_ps(unordered, _mm256_cmp_ps::<_CMP_UNORD_Q>(a, b));
-        }
-        _mm256_movemask_ps(unordered) != 0
+}
+
+impl Vector for f32 {
+    const LANES: usize = 1;
+
+    unsafe fn splat(value: f32) -> f32 {
+        value
+    }
+
+    unsafe fn add(self, other: f32) -> f32 {
+        as_x86(self + other, &[self, other])
+    }
+
+    unsafe fn mul(self, other: f32) -> f32 {
+        as_x86(self * other, &[self, other])
+    }
+
+    unsafe fn mul_add(self, factor: f32, addend: f32) -> f32 {
+        as_x86(f32::mul_add(self, factor, addend), &[self, factor, addend])
+    }
+
+    unsafe fn add_to_integer(self, other: f32) -> f32 {
+        f32::from_bits(other.to_bits().wrapping_add_signed(self as i32))
+    }
+
+    unsafe fn flushed(self) -> f32 {
+        flushed(self)
     }
 }
 
-vector! {
-    f32, 1;
-    fn splat(value: f32) -> Self { value }
-    fn add(self, other: Self) -> Self { self + other }
-    fn mul(self, other: Self) -> Self { self * other }
-    fn mul_add(self, factor: Self, addend: Self) -> Self { f32::mul_add(self, factor, addend) }
-    fn add_to_integer(self, other: Self) -> Self {
-        f32::from_bits(other.to_bits().wrapping_add_signed(self as i32))
+/// The result, with the NaN that x86 gives for these operands.
+pub fn as_x86(result: f32, operands: &[f32]) -> f32 {
+    const QUIET: u32 = 1 << 22;
+    if !result.is_nan() {
+        return result;
     }
-    fn flushed(self) -> Self { flushed(self) }
-    fn any_nan(vectors: &[Self]) -> bool { vectors.iter().any(|value| value.is_nan()) }
+    let first = operands.iter().find(|operand| operand.is_nan()).unwrap_or(&f32::NEG_INFINITY);
+    f32::from_bits(first.to_bits() | QUIET)
 }
 
 /// Only the sign, if the value is denormal.
