@@ -55,6 +55,8 @@ pub struct Builder {
     function: RefCell<Function>,
     floating: RefCell<FxHashMap<(Op, Type), Value>>,
     tables: RefCell<FxHashMap<Lanes, u32>>,
+    /// By value, the bits that can be set.
+    pub(super) possible_bits: RefCell<Vec<u64>>,
     pub(crate) draft: RefCell<Draft>,
     pub(crate) speculation: OnceCell<Speculation>,
     pc: Cell<u64>,
@@ -67,6 +69,7 @@ impl Builder {
             function: RefCell::new(Function { lanes, ..Function::default() }),
             floating: RefCell::default(),
             tables: RefCell::default(),
+            possible_bits: RefCell::default(),
             draft: RefCell::default(),
             speculation: OnceCell::new(),
             pc: Cell::new(0),
@@ -411,6 +414,8 @@ impl Builder {
     }
 
     fn define(&self, inst: Inst) -> Value {
+        let bits = super::possible::bits(&self.function(), &inst, &self.possible_bits.borrow());
+        self.possible_bits.borrow_mut().push(bits);
         let insts = &mut self.function.borrow_mut().insts;
         insts.push(inst);
         Value(insts.len() as u32 - 1)

@@ -199,6 +199,11 @@ impl<'a> Expr<'a> {
         }
     }
 
+    /// The bits that can be set, in any lane.
+    pub fn possible_bits(self) -> u64 {
+        self.builder.possible_bits.borrow()[self.value.index()]
+    }
+
     /// The value in 64 bits, as an unsigned number.
     pub fn zero_extend(self) -> Expr<'a> {
         if self.ty() == Type::I64 { self } else { self.pack(0) }

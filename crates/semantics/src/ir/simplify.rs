@@ -25,7 +25,9 @@ impl Builder {
                 self.fold(alu, inst).or_else(affine).or_else(|| match inst.args.len() {
                     1 => unary(alu, arg(0)),
                     2 => masks(alu, arg(0), arg(1)).or_else(|| binary(alu, arg(0), arg(1))),
-                    _ => (alu == Alu::Select).then(|| select(arg(0), arg(1), arg(2)))?,
+                    _ if alu != Alu::Select => None,
+                    _ => select(arg(0), arg(1), arg(2))
+                        .or_else(|| super::lookup::of_selection([0, 1, 2].map(arg))),
                 })
             }
             Op::ToBits => to_bits(arg(0)),

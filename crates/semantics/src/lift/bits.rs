@@ -1,9 +1,6 @@
 //! Bit manipulation that many instructions share.
 
-use crate::ir::{Alu, Expr, Op};
-
-/// How many operations to look back through for bits that are known to be zero.
-const LOOKBACK: u32 = 2;
+use crate::ir::{Alu, Expr};
 
 /// The lowest `width` bits.
 pub const fn ones(width: u32) -> u64 {
@@ -23,7 +20,7 @@ impl<'a> Expr<'a> {
     }
 
     fn masked(self, mask: u64) -> Expr<'a> {
-        if self.possible_bits(LOOKBACK) & !mask == 0 { self } else { self & mask }
+        if self.possible_bits() & !mask == 0 { self } else { self & mask }
     }
 
     /// `x` and `c`, if this is `alu(x, c)` with a constant `c`.
@@ -32,30 +29,10 @@ impl<'a> Expr<'a> {
         Some((x, c.constant()?))
     }
 
-    /// The bits that can be set, as far as the last few operations show.
-    fn possible_bits(self, depth: u32) -> u64 {
-        let all = self.ty().ones();
-        let f = self.builder.function();
-        let inst = &f[self.value];
-        let of = |index: usize| self.builder.expr(inst.args[index]).possible_bits(depth - 1);
-        let amount = || f.constant(inst.args[1]).map(|by| by % u64::from(inst.ty.bits()));
-        match inst.op {
-            Op::Const(bits) => bits,
-            Op::Alu(Alu::F32ToF16) => 0xffff,
-            Op::Alu(Alu::Shr) => amount().map_or(all, |by| all >> by),
-            Op::Alu(Alu::Shl) => amount().map_or(all, |by| all << by & all),
-            _ if depth == 0 => all,
-            Op::Alu(Alu::And) => of(0) & of(1),
-            Op::Alu(Alu::Or | Alu::Xor) => of(0) | of(1),
-            Op::Alu(Alu::Select) => of(1) | of(2),
-            _ => all,
-        }
-    }
-
     /// A value with the same `wanted` bits, from which work on the others is left out. Reading a
     /// half that was just written then neither merges it nor depends on the other half.
     pub(super) fn only_for(self, wanted: u64) -> Expr<'a> {
-        let is_idle = |part: Expr<'a>| part.possible_bits(LOOKBACK) & wanted == 0;
+        let is_idle = |part: Expr<'a>| part.possible_bits() & wanted == 0;
         match (self.with_operand(Alu::And), self.alu_args(Alu::Or)) {
             (Some((x, mask)), _) if wanted & !mask == 0 => x.only_for(wanted),
             (_, Some([a, b])) if is_idle(a) => b.only_for(wanted),
