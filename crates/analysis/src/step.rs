@@ -141,7 +141,7 @@ impl Step {
     ) -> Self {
         const UNUSED_PRESERVE: i32 = 2;
         let mut class = Class::of(&instruction);
-        let keeps_rest = class.contains(Class::DPP)
+        let keeps_rest = class.intersects(Class::DPP | Class::PERMLANE)
             || class.contains(Class::SHIFTED_RESULT)
                 && instruction.field(Field::DstUnused).is_none_or(|it| it == UNUSED_PRESERVE);
         let mut uses = SmallVec::<[Use; 6]>::new();

@@ -251,7 +251,7 @@ impl Function {
             .iter()
             .find(|it| self.nodes.get(it.0).is_some_and(|node| node.hold == Hold::Glued))
         {
-            let why = "an instruction is needed inside a macro that has labels or directives, or inside code of a fixed length";
+            let why = "an instruction is needed inside a macro that has directives other than assignments and data, or inside code of a fixed length";
             return Err(Error::at(&self.nodes[*at], why));
         }
         // From the back, so that each node moves once.

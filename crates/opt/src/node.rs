@@ -44,6 +44,15 @@ pub(crate) struct Origin {
     pub place: u32,
     /// Its index among the statements that one macro call gave, and their number.
     pub expansion: Option<(u32, u32)>,
+    /// Its own text, if a macro call gave it and it has names that printing it afresh would lose.
+    pub expanded_text: Option<Box<str>>,
+}
+
+impl Origin {
+    /// The statement itself, where that is known, or else the call that gave it.
+    pub fn text<'a>(&'a self, source: &'a str) -> &'a str {
+        self.expanded_text.as_deref().unwrap_or(crate::text::slice(source, &self.statement))
+    }
 }
 
 /// A label, an instruction or other text.

@@ -91,7 +91,9 @@ impl Flight {
 
     /// Goes along an edge out of a block.
     pub fn follow(&mut self, passage: &Passage, is_taken: bool) {
-        if passage.is_plain() {
+        if self.facts == Facts::IMPOSSIBLE {
+            return self.entries.clear();
+        } else if passage.is_plain() {
             return;
         }
         let (before, after) = (self.facts, passage.apply(self.facts, is_taken));
@@ -100,7 +102,7 @@ impl Flight {
             let facts = if entry.facts == before { after } else { own() };
             facts.inspect(|&facts| entry.facts = facts).is_some()
         });
-        self.facts = after.unwrap_or(Facts::NONE);
+        self.facts = after.unwrap_or(Facts::IMPOSSIBLE);
     }
 
     /// Whether an entry may have a claim on a register of `step`.

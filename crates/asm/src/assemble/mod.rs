@@ -275,6 +275,10 @@ impl<'a> Assembler<'a> {
                     statements[recorded..]
                         .iter_mut()
                         .for_each(|statement| statement.span.end = end.min(resume.max(lines.at)));
+                } else if let Some(statements) = &mut self.statements {
+                    let own =
+                        statements[recorded..].iter_mut().filter(|it| it.expanded_text.is_empty());
+                    own.for_each(|it| it.expanded_text = line.code[start..cursor.at].trim().into());
                 }
             }
             if let Some(at) = line.open_comment {
@@ -291,6 +295,7 @@ impl<'a> Assembler<'a> {
                 span: self.outer.0.clone(),
                 line: self.outer.1,
                 is_expanded,
+                expanded_text: String::new(),
                 kind: kind(),
             });
         }

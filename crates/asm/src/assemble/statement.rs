@@ -39,6 +39,8 @@ pub struct Statement {
     pub line: u32,
     /// Whether a macro call, a repetition or an inclusion gave it.
     pub is_expanded: bool,
+    /// If one did, its own line with the arguments put in. Otherwise empty.
+    pub expanded_text: String,
     /// What it is.
     pub kind: StatementKind,
 }

@@ -79,7 +79,8 @@ pub(crate) fn read(
         };
         let start = (line.as_ptr().addr() - source.as_ptr().addr()) as u32;
         let statement = start..start + line.len() as u32;
-        let origin = Origin { whole: statement.clone(), statement, place: number, expansion: None };
+        let origin =
+            Origin { whole: statement.clone(), statement, place: number, ..Origin::default() };
         functions
             .last_mut()
             .expect("one is open")

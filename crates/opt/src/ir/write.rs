@@ -275,7 +275,7 @@ fn write_function(function: &Function, source: &str, out: &mut String) {
 }
 
 fn write_node(node: &Node, platform: Platform, source: &str, out: &mut String) {
-    let text = node.origin.as_ref().map_or("", |it| slice(source, &it.statement));
+    let text = node.origin.as_ref().map_or("", |it| it.text(source));
     match &node.item {
         Item::Op(op) if op.spelling().is_some() || !op.step.is(Class::OPAQUE) => {
             let printed = || {

@@ -130,8 +130,7 @@ pub(super) fn unreachable(function: &mut Function, context: &mut Context) -> Res
         .filter(|node| !matches!(node.item, crate::Item::Comment))
         .filter_map(|node| node.origin.as_ref());
     let words = texts.flat_map(|it| {
-        crate::text::slice(context.source, &it.statement)
-            .split(|c: char| !c.is_alphanumeric() && !"_.$".contains(c))
+        it.text(context.source).split(|c: char| !c.is_alphanumeric() && !"_.$".contains(c))
     });
     let mentioned: FxHashSet<&str> = words.collect();
     let flow = function.flow();

@@ -6,7 +6,6 @@ use wavesmith_asm::{Options, Statement, StatementKind};
 use wavesmith_isa::{Instruction, Target, WaveSize, decode};
 use wavesmith_object::descriptor::KERNARG_PRELOAD_LENGTH;
 
-use super::slice;
 use crate::addresses::Address;
 use crate::node::Origin;
 use crate::{Error, Function, FunctionKind, Hold, Item, Node, Op, Result};
@@ -59,14 +58,7 @@ pub(crate) fn read(
             span.end,
             groups.peek().map_or(source.len(), |next| next[0].span.start.max(span.end)),
         );
-        // Only instructions can be printed in the place of the call that gave them.
-        let is_plain = |it: &Statement| {
-            matches!(
-                it.kind,
-                StatementKind::Instruction { is_relocated: false, destination: None, .. }
-            )
-        };
-        let is_sealed = !group.iter().all(is_plain);
+        let is_sealed = !group.iter().all(can_stand_alone);
         for (index, statement) in group.iter().enumerate() {
             let name =
                 if let StatementKind::Label(name) = &statement.kind { name.as_str() } else { "" };
@@ -92,6 +84,9 @@ pub(crate) fn read(
                 statement: span.start as u32..span.end as u32,
                 place: statement.line,
                 expansion: statement.is_expanded.then_some((index as u32, group.len() as u32)),
+                expanded_text: (statement.is_expanded && !is_sealed && !is_plain(statement)).then(
+                    || if is_condition(statement) { "" } else { &statement.expanded_text }.into(),
+                ),
             });
             function.nodes.push(node);
         }
@@ -101,16 +96,45 @@ pub(crate) fn read(
     for function in &mut functions {
         settle_wave_size(function, options.wave_size);
         protect_preload_entry(function);
-        function.interpret(|node| {
-            node.origin.as_ref().map_or("", |it| slice(source, &it.statement)).to_owned()
-        });
+        function.interpret(|node| node.origin.as_ref().map_or("", |it| it.text(source)).to_owned());
     }
     Ok((target, functions))
 }
 
+fn is_plain(statement: &Statement) -> bool {
+    matches!(
+        statement.kind,
+        StatementKind::Instruction { is_relocated: false, destination: None, .. }
+    )
+}
+
+/// Whether it is a condition within a macro call, which has been decided and so can go.
+fn is_condition(statement: &Statement) -> bool {
+    let is_named = |start: &&str| statement.expanded_text.starts_with(start);
+    matches!(statement.kind, StatementKind::Directive)
+        && [".if", ".else", ".endif", ".exitm"].iter().any(is_named)
+}
+
+/// Whether a statement can be written in the place of the macro call that gave it.
+fn can_stand_alone(statement: &Statement) -> bool {
+    let text = &statement.expanded_text;
+    match statement.kind {
+        StatementKind::Label(_) | StatementKind::Instruction { .. } | StatementKind::Data(_) => {
+            true
+        }
+        StatementKind::Directive => {
+            let name = text.split_whitespace().next().unwrap_or_default();
+            is_condition(statement)
+                || !name.starts_with('.')
+                || matches!(name, ".set" | ".equ" | ".loc")
+        }
+        StatementKind::Error(_) => false,
+    }
+}
+
 fn item(statement: &Statement, text: &str, numeric_labels: &mut FxHashMap<String, u32>) -> Item {
-    let word =
-        if statement.is_expanded { "" } else { text.split_whitespace().next().unwrap_or_default() };
+    let text = if statement.is_expanded { &statement.expanded_text } else { text };
+    let word = text.split_whitespace().next().unwrap_or_default();
     match &statement.kind {
         StatementKind::Label(name) => {
             if let Some((number, _)) = name.strip_prefix(".L").and_then(|rest| rest.split_once(':'))

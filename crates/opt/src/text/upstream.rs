@@ -6,7 +6,7 @@ use wavesmith_analysis::{Class, Step};
 use wavesmith_isa::Field;
 
 use super::slice;
-use super::write::{correction, fresh, is_whole_expansion, visible};
+use super::write::{correction, fresh, kept_calls, visible};
 use crate::{Format, Item, Module, Node, Op, Result};
 
 /// What StinkyTofu's form keeps of the source.
@@ -182,6 +182,7 @@ impl Module {
         };
         for functions in groups {
             let (nodes, is_raised) = visible(functions);
+            let calls = kept_calls(&nodes, &self.source);
             // The blocks of several functions may have the same names.
             let is_needed = |label: &str| {
                 self.functions.len() == 1
@@ -193,10 +194,7 @@ impl Module {
             let mut at = 0;
             while let Some(node) = nodes.get(at) {
                 let origin = node.origin.as_ref();
-                let whole = origin
-                    .and_then(|it| it.expansion)
-                    .map(|it| it.1)
-                    .filter(|&count| is_whole_expansion(&nodes[at..], count));
+                let whole = calls[at];
                 let statement = match (whole, origin) {
                     (Some(_), Some(origin)) => {
                         Some(slice(&self.source, &origin.statement).to_owned())
@@ -208,7 +206,7 @@ impl Module {
                     }
                     _ => self.upstream_statement(node, is_raised[at], style)?,
                 };
-                at += whole.unwrap_or(1) as usize;
+                at += whole.unwrap_or(1);
                 let Some(statement) = statement else { continue };
                 let tail = super::write::tail(node, &self.source);
                 // Tokens are part of the program, whatever becomes of comments.

@@ -55,6 +55,10 @@ pub(crate) fn spell(op: &Op) -> Option<String> {
 
 /// The statement of a node that has no usable source.
 pub(super) fn fresh(node: &Node, is_raised: bool, source: &str) -> Result<Option<String>> {
+    let expanded = node.origin.as_ref().and_then(|it| it.expanded_text.as_deref());
+    if let Some(text) = expanded.filter(|_| !node.is_edited) {
+        return Ok((!text.is_empty()).then(|| text.to_owned() + &correction(node)));
+    }
     Ok(match &node.item {
         Item::Op(op) => {
             let text = spell(op)
@@ -96,12 +100,31 @@ pub(super) fn tail<'a>(node: &Node, source: &'a str) -> Cow<'a, str> {
     }
 }
 
-/// Whether `nodes` start with all that one macro call gave, as it gave it.
-pub(super) fn is_whole_expansion(nodes: &[&Node], count: u32) -> bool {
-    let is_next = |(node, index): (&&Node, u32)| {
-        !node.is_edited && node.origin.as_ref().and_then(|it| it.expansion) == Some((index, count))
+/// For each node that starts what a macro call gave, how many it gave, if the call can stay.
+pub(super) fn kept_calls(nodes: &[&Node], source: &str) -> Vec<Option<usize>> {
+    let expansion = |node: &Node| node.origin.as_ref().and_then(|it| it.expansion);
+    let whole = |at: usize| {
+        let (_, count) = expansion(nodes[at])?;
+        let is_next = |index: u32| {
+            let node = nodes.get(at + index as usize);
+            node.is_some_and(|it| !it.is_edited && expansion(it) == Some((index, count)))
+        };
+        (0..count).all(is_next).then_some(count as usize)
     };
-    nodes.iter().zip(0..count).filter(|&pair| is_next(pair)).count() == count as usize
+    let mut kept: Vec<Option<usize>> = (0..nodes.len()).map(whole).collect();
+    // `\@` numbers the calls, so those that stay would get labels that are written out by now.
+    let is_opened =
+        |at: usize| kept[at].is_none() && expansion(nodes[at]).is_some_and(|it| it.0 == 0);
+    if (0..nodes.len()).any(is_opened) && source.contains("\\@") {
+        let is_named = |node: &&Node| {
+            node.as_op().is_none()
+                && node.origin.as_ref().is_some_and(|it| it.expanded_text.is_some())
+        };
+        for (at, call) in kept.iter_mut().enumerate() {
+            call.take_if(|count| nodes[at..at + *count].iter().any(is_named));
+        }
+    }
+    kept
 }
 
 /// The nodes that text shows, and for each whether its function is raised.
@@ -156,12 +179,12 @@ impl Module {
             "\n"
         };
         let (nodes, is_raised) = visible(&self.functions);
+        let calls = kept_calls(&nodes, source);
         let mut out = String::with_capacity(source.len() + source.len() / 8);
         let (mut at, mut written_to) = (0, Some(0));
         while let Some(node) = nodes.get(at) {
             let expansion = node.origin.as_ref().and_then(|it| it.expansion);
-            let is_whole =
-                expansion.is_none_or(|(_, count)| is_whole_expansion(&nodes[at..], count));
+            let is_whole = expansion.is_none() || calls[at].is_some();
             if let Some(origin) = node.origin.as_ref().filter(|_| is_whole) {
                 if written_to != Some(origin.whole.start)
                     && !out.is_empty()
@@ -172,6 +195,7 @@ impl Module {
                 out.push_str(slice(source, &(origin.whole.start..origin.statement.start)));
                 match node.is_edited {
                     true => out.extend(fresh(node, is_raised[at], source)?),
+                    false if expansion.is_some() => out.push_str(slice(source, &origin.statement)),
                     false => out.extend([slice(source, &origin.statement), &correction(node)]),
                 }
                 out.push_str(&tail(node, source));
@@ -179,10 +203,14 @@ impl Module {
                 at += expansion.map_or(1, |it| it.1 as usize);
                 continue;
             }
-            if expansion.is_some() && node.as_op().is_none_or(|op| op.address().is_some()) {
+            let has_text = node.origin.as_ref().is_some_and(|it| it.expanded_text.is_some());
+            if expansion.is_some()
+                && !has_text
+                && node.as_op().is_none_or(|op| op.address().is_some())
+            {
                 return Err(Error::at(
                     node,
-                    "a macro that has labels or directives would have to change",
+                    "a macro that has directives other than assignments and data would have to change",
                 ));
             }
             let model = nodes[at..]

@@ -43,8 +43,23 @@ fn a_macro_is_expanded_only_to_insert_into_it() {
         format!("{body} ; ds_read_b32 v1, v0 ; s_waitcnt lgkmcnt(0) ; v_mov_b32 v2, v1")
     );
     let mut sealed =
-        module("gfx942", &format!("{} ; M", body.replace(" ; v_mov", " ; .set x, 1 ; v_mov")));
+        module("gfx942", &format!("{} ; M", body.replace(" ; v_mov", " ; .globl x ; v_mov")));
     assert_eq!(sealed.change(|it| it.optimise(Level::O0)).unwrap_err().line, Some(6));
+}
+
+#[test]
+fn an_expanded_macro_keeps_its_labels_and_assignments() {
+    let body = r".macro M r ; .if 1 ; top\@: ; ds_read_b32 v1, v0 ; .endif ; .set x, x+1 ; v_mov_b32 v2, \r ; s_cbranch_scc0 top\@ ; .endm ; x = 0";
+    let call = |number, wait, register| {
+        format!(
+            "top{number}: ; ds_read_b32 v1, v0 ; .set x, x+1 ; {wait}v_mov_b32 v2, {register} ; s_cbranch_scc0 top{number}"
+        )
+    };
+    let result = optimised(&module("gfx942", &format!("{body} ; M v1 ; M v3")), Level::O0);
+    let calls = [call(0, "s_waitcnt lgkmcnt(0) ; ", "v1"), call(1, "", "v3")];
+    assert_eq!(brief(&result), format!("{body} ; {}", calls.join(" ; ")));
+    let untouched = format!("{body} ; M v3 ; M v3");
+    assert_eq!(brief(&optimised(&module("gfx942", &untouched), Level::O0)), untouched);
 }
 
 #[test]
@@ -116,6 +131,16 @@ fn ir_keeps_every_bit_of_assembly() {
     let after = ir(&before.to_ir()).unwrap();
     assert_eq!(after.functions[0].encode(), before.functions[0].encode(), "{}", before.to_ir());
     assert_eq!(after.to_ir(), ir(&after.to_ir()).unwrap().to_ir());
+}
+
+#[test]
+fn ir_may_have_any_line_ends() {
+    let source = "# A comment\nst.func @f() {\n^entry:\nv0 = \"st.v_mov_b32\"(v1)\n}\n";
+    for end in ["\r\n", "\r"] {
+        assert_eq!(ir(&source.replace('\n', end)).unwrap().to_ir(), ir(source).unwrap().to_ir());
+        let broken = source.replace("v0 =", "v0").replace('\n', end);
+        assert_eq!(ir(&broken).unwrap_err().line, Some(4));
+    }
 }
 
 #[test]

@@ -125,6 +125,12 @@ fn an_indexed_move_is_not_a_copy() {
 }
 
 #[test]
+fn a_permutation_may_leave_its_result_alone() {
+    let code = "v_mov_b32 v1, 0 ; v_permlane64_b32 v1, v2";
+    assert!(brief(&optimised(&module("gfx1100", code), Level::O2)).starts_with("v_mov_b32 v1, 0"));
+}
+
+#[test]
 fn a_wait_between_a_store_and_a_scalar_load_stays() {
     let descriptor = ".amdhsa_next_free_vgpr 8 ; .amdhsa_next_free_sgpr 8 ; .amdhsa_accum_offset 8";
     let kernel = |code| {

@@ -106,6 +106,11 @@ fn paths_that_no_value_takes_need_no_wait() {
         ),
         ("gfx942", &format!("{start} ; s_cmp_eq_u32 s0, 2 ; s_cbranch_scc0 b ; {WAIT} ; {USE}")),
         ("gfx942", &format!("{start} ; s_cmp_lt_i32 s0, 0 ; s_cbranch_scc0 b ; {WAIT} ; {USE}")),
+        (
+            "gfx942",
+            &format!("s_mov_b32 s0, 5 ; {start} ; s_cmp_eq_u32 s0, 4 ; s_cbranch_scc1 b ; {USE}"),
+        ),
+        ("gfx942", &format!("s_mov_b32 s0, 1 ; {start} ; {USE}")),
         ("gfx942", &format!("{trips} ; s_cbranch_scc1 b ; {USE}")),
         ("gfx942", &format!("{trips} ; s_cbranch_scc0 b ; {WAIT} ; {USE}")),
     ]);

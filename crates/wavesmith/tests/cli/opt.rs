@@ -48,6 +48,25 @@ fn check_reads_code_objects() {
 }
 
 #[test]
+fn check_reports_in_order_on_any_number_of_threads() {
+    let function = |n| format!(".type f{n},@function\nf{n}:\n{SOURCE}s_setpc_b64 s[30:31]\n");
+    let source: String = (0..3).map(function).collect();
+    let finding = |n| format!("lgkmcnt(0)\nk.hsaco: gfx1030 f{n}+0x8: missing-wait");
+    let lines = [
+        "asm k.s --gpu gfx1030 -o k.hsaco",
+        "check k.hsaco --threads 1",
+        "check k.hsaco --threads 4",
+    ];
+    for outcome in outcomes(&source, &lines).into_iter().skip(1) {
+        outcome.exits_with(66).prints(&[
+            &finding(1),
+            &finding(2),
+            "missing-wait: 3 in 3 functions",
+        ]);
+    }
+}
+
+#[test]
 fn a_pass_that_breaks_the_code_writes_nothing() {
     let lines = [
         "opt k.s --gpu gfx942 --pass wait-cnt-insertion --pass remove-instruction=v_mul_f32 --verify -o out.s",

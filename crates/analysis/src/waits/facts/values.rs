@@ -57,6 +57,9 @@ pub(crate) struct Facts {
 impl Facts {
     pub const NONE: Self = Self { values: [Values::MAX; SLOTS], parities: u16::MAX };
 
+    /// Those of a point that no values lead to.
+    pub const IMPOSSIBLE: Self = Self { values: [0; SLOTS], parities: 0 };
+
     /// What holds whichever of the two does.
     pub fn or(self, other: Self) -> Self {
         let values = std::array::from_fn(|slot| self.values[slot] | other.values[slot]);
