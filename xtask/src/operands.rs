@@ -325,6 +325,8 @@ impl Source<'_> {
         let keeps_old = keeps_old || role == "Vdst" && self.keeps_other_half(name);
         let tied = self.tied_to(name).next();
         match role {
+            // It holds the address in LDS.
+            "Vdst" if self.operation.contains("_load_async_to_lds_") => Some("Read"),
             "Vdst" | "Sdst" => {
                 let has_source_slot = tied.is_some_and(|other| other.starts_with("src"));
                 Some(if keeps_old || tied.is_some() && !has_source_slot {

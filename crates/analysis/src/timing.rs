@@ -1,4 +1,5 @@
-//! What instructions cost in LLVM's scheduling models (`SISchedule.td`).
+//! What instructions cost in LLVM 22's scheduling models (`SISchedule.td`). gfx1250's WMMAs have
+//! the figures that LLVM has since given for its B0 stepping.
 
 use std::sync::OnceLock;
 
@@ -67,21 +68,32 @@ impl Timing {
     }
 }
 
+pub(crate) const WMMA_FORMATS: [Field; 2] = [Field::MatrixAFormat, Field::MatrixBFormat];
+
+/// Whether a multiplication of mixed formats has a factor of eight bits: format 0 or 1.
+pub(crate) fn has_bytes(instruction: &Instruction, formats: [Field; 2]) -> bool {
+    instruction.operation().name().ends_with("f8f6f4")
+        && formats.iter().any(|&it| instruction.field(it).unwrap_or(0) <= 1)
+}
+
 fn matrix_latency(instruction: &Instruction, class: Class, family: Family) -> u16 {
     let name = instruction.operation().name();
     let shape = name.split('_').find(|word| word.contains('x')).unwrap_or_default();
     let mut sizes =
         shape.split(|c: char| !c.is_ascii_digit()).map(|size| size.parse().unwrap_or(0));
     let (rows, depth): (u16, u16) = (sizes.next().unwrap_or(0), sizes.nth(1).unwrap_or(0));
-    // The formats 0 and 1 have eight bits, and take twice as long as the smaller ones.
-    let has_bytes = |fields: [Field; 2]| {
-        name.ends_with("f8f6f4") && fields.iter().any(|&it| instruction.field(it).unwrap_or(0) <= 1)
-    };
     if class.contains(Class::WMMA) {
-        let is_slow = !class.contains(Class::XDL)
-            || name.contains("_iu")
-            || has_bytes([Field::MatrixAFormat, Field::MatrixBFormat]);
-        return if is_slow { 16 } else { 8 };
+        const FP4: Option<i32> = Some(4);
+        let is_fp4 = WMMA_FORMATS.iter().all(|&it| instruction.field(it) == FP4);
+        return match class.contains(Class::XDL) && !name.contains("_iu") {
+            false => 16,
+            true if is_fp4
+                || depth == 64 && name.ends_with('8') && !class.contains(Class::SPARSE) =>
+            {
+                4
+            }
+            true => 8,
+        };
     }
     match rows {
         4 if class.contains(Class::DGEMM) => 4,
@@ -89,7 +101,7 @@ fn matrix_latency(instruction: &Instruction, class: Class, family: Family) -> u1
         _ if class.contains(Class::DGEMM) && family == Family::CDNA4 => 16,
         _ if family.intersects(Family::CDNA1 | Family::CDNA2)
             || depth <= 4 && !name.ends_with("xf32")
-            || has_bytes([Field::Cbsz, Field::Blgp]) =>
+            || has_bytes(instruction, [Field::Cbsz, Field::Blgp]) =>
         {
             rows / 2
         }

@@ -4,6 +4,7 @@ use wavesmith_isa::Role;
 
 use super::rule::addend;
 use crate::platform::Family;
+use crate::timing::{WMMA_FORMATS, has_bytes};
 use crate::{Class, Step};
 
 /// How many passes an MFMA makes.
@@ -13,7 +14,17 @@ pub(super) fn passes(mfma: &Step) -> u8 {
 
 /// How many vector instructions may issue while a WMMA of gfx1250 runs.
 pub(super) fn slots(wmma: &Step) -> u8 {
-    wmma.timing.latency as u8 / if wmma.is(Class::SPARSE) { 4 } else { 2 }
+    wmma.timing.latency as u8
+        / if wmma.is(Class::SPARSE) || wmma.timing.latency == 4 { 4 } else { 2 }
+}
+
+/// Likewise on its A0 stepping, whose figures LLVM 22 has for all.
+pub(super) fn early_slots(wmma: &Step) -> u8 {
+    match wmma.instruction.is_some_and(|it| has_bytes(&it, WMMA_FORMATS)) {
+        true => 8,
+        false if wmma.timing.latency == 4 => 4,
+        false => slots(wmma),
+    }
 }
 
 /// Whether `second` adds to exactly what `first` gives, which the hardware forwards.

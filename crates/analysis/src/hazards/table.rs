@@ -1,8 +1,8 @@
 //! The hazards of every target.
 //!
 //! They follow LLVM 22's `GCNHazardRecognizer` and the tables of required wait states in the ISA
-//! manuals. A rule is disputed if only StinkyTofu has it, or if LLVM and a manual's table of wait
-//! states differ. The errata of RDNA, which no manual lists, are taken from LLVM.
+//! manuals. A rule is disputed if only StinkyTofu has it, if LLVM and a manual's table of wait
+//! states differ, or if later LLVM has dropped it. The errata of RDNA, which no manual lists, are taken from LLVM.
 
 use wavesmith_isa::{Encoding, Field, Register, RegisterFile, Role, Special, WaveSize};
 
@@ -303,6 +303,11 @@ pub(super) static RULES: &[Rule] = rules! {
         on: Family::GFX1250, first: any(Class::XDL), second: any(Class::XDL), links: &[(result, factor)],
         gap: Matrix(|first, _, _| matrix::slots(first) + 1), measure: VALUS, remedy: Remedy::VectorNops,
     }
+    "wmma-factor-a0", "a WMMA multiplies the result of one that the A0 stepping has not finished" {
+        on: Family::GFX1250, first: any(Class::XDL), second: any(Class::XDL), links: &[(result, factor)],
+        gap: Matrix(|first, _, _| matrix::early_slots(first) + 1), measure: VALUS, remedy: Remedy::VectorNops,
+        is_disputed: true,
+    }
     "wmma-valu", "a VALU uses the result, or overwrites a factor, of an unfinished WMMA" {
         on: Family::GFX1250, first: any(Class::XDL), second: (Class::VALU, any_of!(TRANS | WMMA)),
         links: &[(result, vector), (factor, result)],
@@ -311,7 +316,7 @@ pub(super) static RULES: &[Rule] = rules! {
     "wmma-any-valu", "a VALU uses the result, or overwrites any source, of an unfinished WMMA" {
         on: Family::GFX1250, first: any(Class::XDL), second: (Class::VALU, Class::XDL),
         links: &[(result, vector), (vector_source, result)], is_disputed: true,
-        gap: Matrix(|first, _, _| matrix::slots(first)), measure: VALUS, remedy: Remedy::VectorNops,
+        gap: Matrix(|first, _, _| matrix::early_slots(first)), measure: VALUS, remedy: Remedy::VectorNops,
     }
     "trans-use", "a VALU reads the result, or overwrites a source, of the transcendental before it" {
         on: Family::GFX1250, first: any(Class::TRANS), second: (Class::VALU, Class::TRANS),

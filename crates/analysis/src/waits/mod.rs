@@ -400,7 +400,9 @@ impl State<'_> {
     }
 
     fn issue_to_pipe(&mut self, at: usize, step: &Step) {
-        let pipe = Queue::pipe(step);
+        // Recent LLVM counts on all pipes finishing in one order, and LLVM 22 does not.
+        let is_cautious = self.scope.contains(Scope::PRECAUTIONS);
+        let pipe = if is_cautious { Queue::pipe(step) } else { Queue::CorePipe };
         // A scaled WMMA is a pair of instructions.
         if step.span(Role::Scale0).is_some() {
             self.flight.enter(pipe);
@@ -409,7 +411,7 @@ impl State<'_> {
         for it in step.uses.iter().filter(|it| it.span.is_vector()) {
             if it.writes {
                 self.flight.claim(Claim::Result(it.span), Some(at as u32), ticket, ticket);
-            } else if self.scope.contains(Scope::PRECAUTIONS) {
+            } else if is_cautious {
                 self.flight.claim(Claim::Source(it.span), Some(at as u32), ticket, ticket);
             }
         }

@@ -37,7 +37,10 @@ impl Attributes {
     /// Reads the text between the outer braces.
     pub fn parse(text: &str) -> Result<Self, String> {
         let pair = |text: &str| match text.split_once('=') {
-            Some((key, value)) => Ok((key.trim().to_owned(), value.trim().to_owned())),
+            Some((key, value)) => Ok(match (key.trim().to_owned(), value.trim()) {
+                (key, name) if name.starts_with("MATRIX_") => (key, format!("\"{name}\"")),
+                (key, value) => (key, value.to_owned()),
+            }),
             None => Err(format!("expected 'name = value', not '{text}'")),
         };
         let mut all = Vec::new();

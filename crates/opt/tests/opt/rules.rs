@@ -138,6 +138,29 @@ fn disputed_hazards_are_filled_but_not_reported() {
 }
 
 #[test]
+fn what_recent_compilers_leave_out_on_gfx1250_is_not_reported() {
+    const FP8: &str = "v_wmma_f32_16x16x64_fp8_fp8 v[0:7], v[8:15], v[16:23], v[0:7]";
+    const EXPERT: &str = "s_setreg_imm32_b32 hwreg(26,0,2), 2 ; v_rcp_f32 v1, v0 ; v_mov_b32 v2, 0";
+    let rules = |code: &str| broken_rules(&module("gfx1250", code));
+    assert_eq!(rules(&format!("{FP8} ; v_mov_b32 v8, 0")), ["wmma-valu"]);
+    let spaced = format!("{FP8} ; v_nop ; v_mov_b32 v8, 0");
+    assert!(rules(&spaced).is_empty());
+    assert_eq!(
+        brief(&optimised(&module("gfx1250", &spaced), Level::O0)).matches("v_nop").count(),
+        4
+    );
+    for (count, found) in [(1, 0), (2, 1)] {
+        let code = format!("{EXPERT} ; s_wait_alu depctr_va_vdst({count}) ; ds_store_b32 v0, v1");
+        assert_eq!(rules(&code).len(), found);
+    }
+    let transfer = "global_load_async_to_lds_b32 v1, v0, s[0:1] ; s_wait_xcnt 0 ; v_mov_b32 v1, 0";
+    assert!(rules(transfer).is_empty());
+    // Its first operand is an address, so what sets that is not dead.
+    let kept = optimised(&module("gfx1250", &format!("v_mov_b32 v1, 4 ; {transfer}")), Level::O2);
+    assert!(brief(&kept).starts_with("v_mov_b32 v1, 4"));
+}
+
+#[test]
 fn a_full_counter_is_a_wait() {
     let after = |count, wait| {
         format!(
