@@ -385,7 +385,12 @@ impl State<'_> {
             let kinds = [Queue::VectorTranslation, Queue::ScalarTranslation];
             let [own, other] = if step.is(Class::VMEM) { kinds } else { [kinds[1], kinds[0]] };
             self.flight.entries.retain(|entry| entry.ticket.queue != other);
-            self.claim_sources(at, step, own, tickets[0]);
+            // LLVM does not protect the sources of asynchronous transfers.
+            if step.is(Class::ASYNC) && !self.scope.contains(Scope::PRECAUTIONS) {
+                self.flight.enter(own);
+            } else {
+                self.claim_sources(at, step, own, tickets[0]);
+            }
         }
         if self.scope.contains(Scope::EXPERT) {
             if step.is(Class::VMEM) {

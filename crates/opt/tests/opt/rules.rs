@@ -153,11 +153,11 @@ fn what_recent_compilers_leave_out_on_gfx1250_is_not_reported() {
         let code = format!("{EXPERT} ; s_wait_alu depctr_va_vdst({count}) ; ds_store_b32 v0, v1");
         assert_eq!(rules(&code).len(), found);
     }
-    let transfer = "global_load_async_to_lds_b32 v1, v0, s[0:1] ; s_wait_xcnt 0 ; v_mov_b32 v1, 0";
+    let transfer = "global_load_async_to_lds_b32 v1, v0, s[0:1] ; v_mov_b32 v1, 0";
     assert!(rules(transfer).is_empty());
     // Its first operand is an address, so what sets that is not dead.
     let kept = optimised(&module("gfx1250", &format!("v_mov_b32 v1, 4 ; {transfer}")), Level::O2);
-    assert!(brief(&kept).starts_with("v_mov_b32 v1, 4"));
+    assert!(brief(&kept).starts_with("v_mov_b32 v1, 4") && brief(&kept).contains("s_wait_xcnt"));
 }
 
 #[test]
