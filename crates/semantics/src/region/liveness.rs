@@ -146,8 +146,9 @@ impl Liveness {
                 self.needed[value.index()] = 0;
             }
             if self.is_needed(value) {
-                let used = if self.overwrites(f, facts, value) { 1..2 } else { 0..inst.args.len() };
-                for arg in used {
+                // The mask stays needed: the region that runs this code may know less about it.
+                let used = if self.overwrites(f, facts, value) { 2 } else { inst.args.len() };
+                for arg in 0..used {
                     let lanes = self.lanes_of_argument(f, value, arg) & SOME_LANES;
                     need(&mut self.needed, inst.args[arg], lanes);
                 }
