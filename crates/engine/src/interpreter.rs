@@ -260,7 +260,7 @@ fn execute(
         Op::FaultIf(index) if values.uniform(args[0]) != 0 => {
             return Err(Fault::raised(f, index, memory.wave));
         }
-        Op::FaultIf(_) => {}
+        Op::FaultIf(_) | Op::Sleep => {}
         Op::Note(operation) => operands.noted[operation.index()] = 1,
         Op::Count(instructions) => budget.left -= i64::from(instructions),
         Op::OverBudget => result[0] = (budget.left < 0).into(),

@@ -5,7 +5,7 @@ use wavesmith_semantics::Reg;
 
 use crate::barriers::Barriers;
 use crate::workgroup::Turns;
-use crate::{Shape, Workgroup};
+use crate::{Shape, Workgroup, wave};
 
 impl Workgroup {
     /// Everything but its shape.
@@ -14,7 +14,12 @@ impl Workgroup {
         let Turns { ready, at_barrier, held_up, passed, has_requested, .. } = *turns;
         let barriers = if has_requested { **barriers } else { Barriers::zeroed() };
         let sets = [ready, at_barrier, held_up, passed];
-        [bytes_of(&sets), bytes_of(&barriers), cast_slice(registers), lds, scratch].concat()
+        let mut registers = registers.to_vec();
+        // What is there means nothing to another process.
+        registers
+            .chunks_mut(self.wave_words)
+            .for_each(|words| words[wave::LINK..wave::VECTORS].fill(0));
+        [bytes_of(&sets), bytes_of(&barriers), cast_slice(&registers), lds, scratch].concat()
     }
 
     /// The workgroup that [`save`](Self::save) gave these bytes for, if one of this shape could.

@@ -19,14 +19,14 @@ const MAX_DOUBTS: usize = 8;
 /// What a specialisation's code has turned out to be like.
 #[derive(Clone, Default)]
 pub struct Findings {
-    /// The guest instructions in the region at each address.
+    /// The IR instructions in the region at each address.
     lengths: BTreeMap<u64, u64>,
     /// The [arguments](Op::Argument) that they read.
     pub arguments: BTreeSet<u16>,
 }
 
 impl Findings {
-    /// About how many guest instructions the kernel has.
+    /// About how many IR instructions the kernel comes to.
     pub fn length(&self) -> u64 {
         self.lengths.values().sum()
     }
@@ -130,7 +130,7 @@ impl Line {
     /// Takes note of a region that has been translated for it.
     pub fn note(&self, pc: u64, f: &Function) {
         let mut findings = lock(&self.specialisation.findings);
-        findings.lengths.insert(pc, f.guest_instructions());
+        findings.lengths.insert(pc, f.blocks.iter().map(|block| block.body.len() as u64).sum());
         findings.arguments.extend(f.floating.iter().filter_map(|&value| match f[value].op {
             Op::Argument(index) => Some(index),
             _ => None,

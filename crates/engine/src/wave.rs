@@ -1,5 +1,7 @@
 //! One wave's registers.
 
+use std::ops::Range;
+
 use wavesmith_semantics::{Mode, Reg};
 
 /// Places in a wave, in dwords. The scalar registers come first.
@@ -7,8 +9,10 @@ pub(crate) const PC: usize = Reg::SCALARS;
 pub(crate) const MODE: usize = PC + 2;
 /// The [link](crate::cache) to the wave's next translation, if it is known.
 pub(crate) const LINK: usize = MODE + 2;
+/// The low halves of the host pointers that it last loaded through, for prefetching.
+pub(crate) const POINTERS: Range<usize> = LINK + 1..LINK + 28;
 /// The vector registers start on a cache line.
-pub(crate) const VECTORS: usize = (LINK + 1).next_multiple_of(16);
+pub(crate) const VECTORS: usize = POINTERS.end.next_multiple_of(16);
 
 /// The place of a register, or of its lane 0, in dwords.
 #[inline]
@@ -74,7 +78,7 @@ impl<Words: AsRef<[u32]>> Wave<Words> {
     }
 
     #[inline]
-    fn range(&self, reg: Reg) -> std::ops::Range<usize> {
+    fn range(&self, reg: Reg) -> Range<usize> {
         let start = place(reg, self.lanes);
         start..start + if reg.is_vector() { self.lanes } else { 1 }
     }

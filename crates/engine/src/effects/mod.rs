@@ -21,6 +21,9 @@ use crate::{Fault, FaultKind};
 /// round, and so soon lets the wave that it waits for run.
 pub const POLL_COST: i64 = 1 << 10;
 
+/// What a sleep costs it. A wave that sleeps surely waits, so it yields after a few dozen.
+const SLEEP_COST: i64 = 1 << 15;
+
 /// The arguments and results of one operation, by lane. Uniform ones are in lane 0.
 #[repr(C, align(64))]
 pub struct Operands {
@@ -277,6 +280,7 @@ pub fn dword_args(inst: &Inst) -> &[Value] {
 pub fn poll_cost(op: Op) -> i64 {
     match op {
         Op::Fence => POLL_COST,
+        Op::Sleep => SLEEP_COST,
         Op::Atomic(access, _) if access.space != Space::Lds => POLL_COST,
         _ => 0,
     }

@@ -171,7 +171,7 @@ fn division(is_double: bool, pause: &str) -> String {
 fn division_rounds_correctly_step_by_step() {
     let mut rng = Rng::with_seed(8);
     for is_double in [false, true] {
-        let mut program = Program::new("gfx942", &division(is_double, "s_sleep 0;"));
+        let mut program = Program::new("gfx942", &division(is_double, "s_barrier;"));
         for _ in 0..effort(2000) {
             let mut start = program.start();
             for reg in (0..4).map(Reg::vgpr) {

@@ -13,6 +13,7 @@ use wavesmith_isa::{Feature, Generation, Target};
 use wavesmith_memory::View;
 use wavesmith_object::KernelDescriptor;
 use wavesmith_object::descriptor as field;
+use wavesmith_semantics::ir::FIRST_ARGUMENT;
 use wavesmith_semantics::region::{self, Fact, Premises};
 use wavesmith_semantics::{Mode, Reg, aperture};
 
@@ -24,6 +25,17 @@ use crate::packet::Launch;
 const BLOCK: usize = 16;
 /// A kernel that preloads arguments opens with code for firmware that cannot.
 const PRELOAD_PROLOGUE_BYTES: u64 = 256;
+
+/// The user SGPRs that a kernel can ask for, in their order, and how many each takes.
+const USER_SGPRS: [(field::Field, usize); 7] = [
+    (field::SGPR_PRIVATE_SEGMENT_BUFFER, 4),
+    (field::SGPR_DISPATCH_PTR, 2),
+    (field::SGPR_QUEUE_PTR, 2),
+    (field::SGPR_KERNARG_SEGMENT_PTR, 2),
+    (field::SGPR_DISPATCH_ID, 2),
+    (field::SGPR_FLAT_SCRATCH_INIT, 2),
+    (field::SGPR_PRIVATE_SEGMENT_SIZE, 1),
+];
 
 const CLUSTER_INFO: Reg = Reg::ttmp(6);
 const GRID_YZ: Reg = Reg::ttmp(7);
@@ -52,8 +64,6 @@ pub(crate) struct Startup {
     id_vgprs: usize,
     /// The user SGPRs, and zeroes for the system ones after them.
     sgprs: ArrayVec<[u32; BLOCK], 5>,
-    /// The first of the two that hold the address of the arguments.
-    arguments_sgpr: Option<Reg>,
     /// The SGPR of each workgroup id that the kernel asks for.
     id_sgprs: [Option<Reg>; 3],
     ids_in_ttmps: bool,
@@ -88,17 +98,18 @@ pub(super) fn user_sgprs(
 ) -> Result<ArrayVec<u32, 64>, LaunchError> {
     let pair = |value: u64| [value as u32, (value >> 32) as u32];
     let (target, lanes) = (shape.context.target, shape.context.wave_size.lanes() as usize);
-    let values: [(_, &[u32]); _] = [
-        (field::SGPR_PRIVATE_SEGMENT_BUFFER, &aperture::scratch_descriptor(lanes)),
-        (field::SGPR_DISPATCH_PTR, &pair(origin.packet_address)),
-        (field::SGPR_QUEUE_PTR, &pair(origin.queue_address)),
-        (field::SGPR_KERNARG_SEGMENT_PTR, &pair(launch.kernarg)),
-        (field::SGPR_DISPATCH_ID, &pair(origin.packet_index)),
-        (field::SGPR_FLAT_SCRATCH_INIT, &[0, 0]),
-        (field::SGPR_PRIVATE_SEGMENT_SIZE, &[shape.scratch_bytes]),
+    let values: [&[u32]; USER_SGPRS.len()] = [
+        &aperture::scratch_descriptor(lanes),
+        &pair(origin.packet_address),
+        &pair(origin.queue_address),
+        &pair(launch.kernarg),
+        &pair(origin.packet_index),
+        &[0, 0],
+        &[shape.scratch_bytes],
     ];
-    let enabled = values.iter().filter(|(field, _)| descriptor.has(*field));
-    let mut sgprs: ArrayVec<u32, 64> = enabled.flat_map(|(_, value)| *value).copied().collect();
+    let enabled =
+        USER_SGPRS.into_iter().zip(values).filter(|((field, _), _)| descriptor.has(*field));
+    let mut sgprs: ArrayVec<u32, 64> = enabled.flat_map(|(_, value)| value).copied().collect();
 
     let (count, preloaded) = (descriptor.user_sgprs(target), preloaded_dwords(descriptor, target));
     if preloaded > 0 && sgprs.len() as u32 + preloaded > count {
@@ -112,16 +123,19 @@ pub(super) fn user_sgprs(
     Ok(sgprs)
 }
 
-fn arguments_sgpr(descriptor: &KernelDescriptor, user: &[u32]) -> Option<Reg> {
-    let earlier = [
-        (field::SGPR_PRIVATE_SEGMENT_BUFFER, 4),
-        (field::SGPR_DISPATCH_PTR, 2),
-        (field::SGPR_QUEUE_PTR, 2),
-    ];
-    let index =
-        earlier.iter().filter(|(field, _)| descriptor.has(*field)).map(|(_, count)| count).sum();
-    let is_there = descriptor.has(field::SGPR_KERNARG_SEGMENT_PTR) && index + 2 <= user.len();
-    is_there.then(|| Reg::sgpr(index))
+/// The user SGPRs that hold an [argument](wavesmith_semantics::ir::Op::Argument), with its number.
+fn argument_sgprs(descriptor: &KernelDescriptor, target: Target) -> Vec<(usize, usize)> {
+    let (mut found, mut next) = (Vec::new(), 0);
+    for (field, count) in USER_SGPRS.into_iter().filter(|(field, _)| descriptor.has(*field)) {
+        if field == field::SGPR_KERNARG_SEGMENT_PTR {
+            found.extend((next..).zip(0..FIRST_ARGUMENT));
+        }
+        next += count;
+    }
+    let first = FIRST_ARGUMENT + descriptor.get(field::KERNARG_PRELOAD_OFFSET) as usize;
+    found.extend((next..).zip(first..).take(preloaded_dwords(descriptor, target) as usize));
+    found.retain(|&(sgpr, _)| sgpr < descriptor.user_sgprs(target) as usize);
+    found
 }
 
 /// Lays out the work-items of a workgroup, x fastest, with no gaps even if it is cut short.
@@ -226,7 +240,6 @@ impl Startup {
             mode: initial_mode(descriptor, target),
             id_vgprs: plan.id_vgprs(),
             sgprs: (0..used).step_by(BLOCK).map(block).collect(),
-            arguments_sgpr: arguments_sgpr(descriptor, user),
             id_sgprs,
             ids_in_ttmps,
             cluster_sizes: target.has(Feature::Clusters).then_some(cluster_sizes),
@@ -278,22 +291,29 @@ impl Startup {
         (layout, [(GRID_X, x), (GRID_YZ, z << 16 | y), (CLUSTER_INFO, cluster_info)])
     }
 
-    /// Where the waves of a whole workgroup start, and what is known of each one's registers.
-    pub fn premises(&self, shape: &Shape) -> (region::Place, Vec<Premises>) {
+    /// Where the waves of a whole workgroup start, and what is known of each one's registers, given so
+    /// many [arguments](wavesmith_semantics::ir::Op::Argument).
+    pub fn premises(
+        &self,
+        descriptor: &KernelDescriptor,
+        shape: &Shape,
+        arguments: usize,
+    ) -> (region::Place, Vec<Premises>) {
         let (layout, lanes) = (&self.layouts[0], shape.context.wave_size.lanes() as usize);
+        let held = argument_sgprs(descriptor, shape.context.target).into_iter();
+        let held = held.filter(|&(_, argument)| argument < arguments);
+        let shared =
+            held.map(|(sgpr, argument)| (Reg::sgpr(sgpr), Fact::Argument(argument as u16)));
+        let shared = Vec::from_iter(shared.chain([(Reg::SIGNALLED, Fact::Constant(0))]));
         let premises = |(start, ids): (&WaveStart, &[u32])| {
             let exec = |half: usize| {
                 (Reg::EXEC.plus(half), Fact::Constant((start.exec >> (32 * half)) as u32))
             };
-            let address =
-                |first: Reg| [0, 1].map(|half| (first.plus(half.into()), Fact::Argument(half)));
             let id = |(index, ids): (usize, &[u32])| {
                 (Reg::vgpr(index), Fact::Lanes(Arc::new(from_fn(|lane| ids[lane % lanes]))))
             };
-            let scalars =
-                (0..lanes / 32).map(exec).chain(self.arguments_sgpr.into_iter().flat_map(address));
-            let vectors = ids.chunks(lanes).enumerate().map(id);
-            scalars.chain([(Reg::SIGNALLED, Fact::Constant(0))]).chain(vectors).collect()
+            let own = (0..lanes / 32).map(exec).chain(ids.chunks(lanes).enumerate().map(id));
+            own.chain(shared.iter().cloned()).collect()
         };
         let waves = layout.waves.iter().zip(layout.work_item_ids.chunks(self.id_vgprs * lanes));
         (region::Place { pc: self.pc, mode: self.mode }, waves.map(premises).collect())

@@ -21,9 +21,9 @@ const BREAK_EVEN: u32 = 30_000;
 /// How many instructions a kernel is taken to have, until that is known.
 const TYPICAL_LENGTH: u64 = 2000;
 
-/// Up to so many instructions in all, each wave of a workgroup gets code of its own. More would not
+/// Up to so many IR instructions in all, each wave of a workgroup gets code of its own. More would not
 /// stay in the processor's caches.
-const MAX_UNSHARED_LENGTH: u64 = 12_000;
+const MAX_UNSHARED_LENGTH: u64 = 10_000;
 
 /// How many kernels a queue remembers, and how many sets of arguments for each.
 const MAX_KERNELS: usize = 4096;
@@ -96,7 +96,8 @@ impl Tuner {
         let specialise = |constants: &[(u16, Argument)], shares_code: bool| {
             let mut known = vec![Argument::Unknown; arguments.len()];
             constants.iter().for_each(|&(index, argument)| known[usize::from(index)] = argument);
-            let (place, waves) = dispatch.startup.premises(&dispatch.shape);
+            let (place, waves) =
+                dispatch.startup.premises(&dispatch.descriptor, &dispatch.shape, known.len());
             Arc::new(Specialisation::new((dispatch.shape, place), waves, known, shares_code))
         };
         let first = general.specialisation.get_or_insert_with(|| specialise(&[], true));

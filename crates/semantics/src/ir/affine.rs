@@ -144,7 +144,11 @@ fn leaves_room(base: Expr<'_>, room: u32, low: u32, is_signed: bool) -> Expr<'_>
         None => base.builder.bool(false),
         Some(limit) if (most | bias) & low <= limit => base.builder.bool(true),
         Some(limit) if is_signed => base.le_s(u64::from(limit ^ SIGN)),
-        Some(limit) => (base & u64::from(low)).le_u(u64::from(limit)),
+        // In this form it is the very test that the shifted index gets later.
+        Some(_) => {
+            let spare = low.leading_zeros();
+            (base << u64::from(spare)).le_u(u64::from(!(room << spare)))
+        }
     }
 }
 

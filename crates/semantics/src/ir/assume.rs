@@ -3,7 +3,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::{Address, Alu, Builder, Expr, Function, Inst, Op, Space, Type, Value};
+use super::{Address, Alu, Builder, Expr, Function, Inst, IntCond, Op, Space, Type, Value};
 
 /// [`Op::Argument`] counts the kernel's arguments from here. The two before are their address.
 pub const FIRST_ARGUMENT: usize = 2;
@@ -64,6 +64,20 @@ impl Assumptions {
     }
 }
 
+/// What a condition tests, and how high it lets that be. Of two that test the same, the lower implies
+/// the other.
+fn as_bound(f: &Function, condition: Value) -> ((Op, Value), i64) {
+    let Inst { op, args, .. } = &f[condition];
+    match (op, args.get(1).and_then(|&limit| f.constant(limit))) {
+        (Op::Alu(Alu::Compare(cond)), Some(limit)) if f[args[0]].ty == Type::I32 => match cond {
+            IntCond::LeU | IntCond::LtU => ((*op, args[0]), limit as i64),
+            IntCond::LeS | IntCond::LtS => ((*op, args[0]), (limit as i32).into()),
+            IntCond::Eq | IntCond::Ne => ((Op::Param, condition), 0),
+        },
+        _ => ((Op::Param, condition), 0),
+    }
+}
+
 impl Builder {
     pub(crate) fn is_specialising(&self) -> bool {
         self.speculation.get().is_some()
@@ -93,8 +107,12 @@ impl Builder {
             return false;
         }
         for holds in open {
-            if assumptions.conditions.iter().all(|&(_, known)| known != holds.value) {
-                assumptions.conditions.push((pc, holds.value));
+            let (test, limit) = as_bound(&f, holds.value);
+            let mut known = assumptions.conditions.iter_mut();
+            match known.find(|(_, known)| as_bound(&f, *known).0 == test) {
+                Some(known) if limit < as_bound(&f, known.1).1 => *known = (pc, holds.value),
+                Some(_) => {}
+                None => assumptions.conditions.push((pc, holds.value)),
             }
         }
         true

@@ -377,7 +377,9 @@ impl Builder {
             Op::Part(_) => (Type::I32, any_varying(args)),
             Op::Atomic(access, _) => (if access.bytes == 8 { Type::I64 } else { Type::I32 }, true),
             Op::Store(_) | Op::Hook(_) | Op::Product(_) => (Type::I32, true),
-            Op::Fence | Op::FaultIf(_) | Op::Count(_) | Op::Note(_) => (Type::I32, false),
+            Op::Fence | Op::FaultIf(_) | Op::Sleep | Op::Count(_) | Op::Note(_) => {
+                (Type::I32, false)
+            }
             Op::Tally(_) | Op::Total(_) => (Type::I64, false),
             Op::Const(_) | Op::Table(_) | Op::Get(_) | Op::Argument(_) | Op::Param => {
                 unreachable!("{op:?}")

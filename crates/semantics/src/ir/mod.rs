@@ -201,6 +201,8 @@ pub enum Op {
     Count(u32),
     /// Records that an approximate operation has run. A block has one for each such operation.
     Note(Operation),
+    /// Charges the wave for waiting, so that it soon lets others run.
+    Sleep,
     /// Whether the wave has used up its budget.
     OverBudget,
 }
@@ -210,7 +212,8 @@ impl Op {
     pub fn has_effect(self) -> bool {
         match self {
             Op::Load(_) | Op::Store(_) | Op::Atomic(..) => true,
-            Op::Fence | Op::FaultIf(_) | Op::Hook(_) | Op::Count(_) | Op::Note(_) => true,
+            Op::Fence | Op::FaultIf(_) | Op::Hook(_) => true,
+            Op::Count(_) | Op::Sleep | Op::Note(_) => true,
             Op::Tally(_) | Op::Total(_) => true,
             Op::Call(helper) => matches!(helper.0.body, HelperBody::Volatile(_)),
             _ => false,
@@ -338,7 +341,9 @@ pub struct Block {
 pub struct Function {
     /// The wave size.
     pub lanes: usize,
-    /// The size of LDS, if the function is only for workgroups that have it; else zero.
+    /// Whether it is for one way of launching a kernel.
+    pub is_specialised: bool,
+    /// If so, the size of LDS; else zero.
     pub lds_bytes: u32,
     /// Every instruction, dead ones included; [`Value`] indexes them.
     pub insts: Vec<Inst>,

@@ -102,7 +102,11 @@ impl Region {
         let survey = ssa::Survey { entry, graph: &graph, facts: &facts, liveness: &liveness };
         let blocks = ssa::build(&builder, survey, specifics, links);
         let lds_bytes = specifics.map_or(0, |specifics| specifics.lds_bytes);
-        let function = Arc::new(Function { lds_bytes, ..builder.into_function(blocks) });
+        let function = Arc::new(Function {
+            is_specialised: specifics.is_some(),
+            lds_bytes,
+            ..builder.into_function(blocks)
+        });
         let sources = graph.nodes.into_iter().map(|node| (node.place.pc, node.code)).collect();
         Region { function, sources }
     }

@@ -4,12 +4,21 @@
 //! trusts the guards. A guard that fails jumps to the careful copy, out of line, in which each
 //! access asks whether it needs its slow path.
 
-use iced_x86::Code::*;
+use iced_x86::Code::{self, *};
 
 use super::{Detour, EAX, Emitter, SINK, number, result};
 use crate::jit::assembler::Label;
 use crate::jit::frame;
 use crate::jit::mir::{Base, Class, Cond, Guard, Inst, Kind, Operand, Request};
+
+/// The register that a masked store goes through, if the instruction is one.
+fn masked_store_through(code: Code, inst: &Inst) -> Option<u8> {
+    let Some(&Operand::Memory(Base::Register(pointer), _)) = inst.operands.first() else {
+        return None;
+    };
+    (inst.result.is_none() && (inst.mask.is_some() || code == VEX_Vpmaskmovd_m256_ymm_ymm))
+        .then_some(pointer)
+}
 
 impl<'a> Emitter<'a> {
     pub(super) fn hot_block(&mut self, insts: &'a [Inst]) {
@@ -65,6 +74,12 @@ impl<'a> Emitter<'a> {
                 }
                 Kind::EachLane { .. } | Kind::Collect { .. } => {
                     self.jump_on_sink(inst, Cond::Equal, done);
+                    self.inst(inst);
+                }
+                // An empty mask would never bring the sink's page in, and is very slow until then.
+                Kind::X86(code) if let Some(pointer) = masked_store_through(code, inst) => {
+                    self.asm.op(Cmp_r64_rm64, &[SINK, Operand::gpr(pointer)]);
+                    self.asm.jump(Cond::Equal, done);
                     self.inst(inst);
                 }
                 Kind::Settle => {}

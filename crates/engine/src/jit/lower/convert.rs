@@ -37,7 +37,8 @@ impl Lowering<'_> {
                 narrow(self, (EVEX_Vcvtpd2ps_ymm_k1z_zmmm512b64_er, VEX_Vcvtpd2ps_xmm_ymmm256))
             }
             Alu::F16ToF32 => {
-                let words = self.low_words(a[0]);
+                let known = self.local.narrowed.get(&a[0]).copied();
+                let words = known.unwrap_or_else(|| self.low_words(a[0]));
                 [self.vector_op(
                     (EVEX_Vcvtph2ps_zmm_k1z_ymmm256_sae, VEX_Vcvtph2ps_ymm_xmmm128),
                     &[words.into()],
@@ -47,7 +48,9 @@ impl Lowering<'_> {
                 let codes =
                     (EVEX_Vcvtps2ph_ymmm256_k1z_zmm_imm8_sae, VEX_Vcvtps2ph_xmmm128_ymm_imm8);
                 let words = self.vector_op(codes, &[a[0].into(), 0.into()]);
-                [self.vector_op(WIDEN_WORDS, &[words.into()]); 2]
+                let dwords = self.vector_op(WIDEN_WORDS, &[words.into()]);
+                self.local.narrowed.insert(dwords, words);
+                [dwords; 2]
             }
             _ => unreachable!("the builder expands {alu:?} on varying values"),
         }

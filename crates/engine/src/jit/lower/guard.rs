@@ -39,6 +39,12 @@ pub(super) struct Groups {
     of: FxHashMap<Value, usize>,
 }
 
+impl Groups {
+    pub fn index_of(&self, access: Value) -> usize {
+        self.of[&access]
+    }
+}
+
 /// Where one strip of an access is on the host.
 #[derive(Clone, Copy)]
 pub(super) struct Guarded {
@@ -124,7 +130,7 @@ impl Lowering<'_> {
     }
 
     pub(super) fn guard(&mut self, value: Value, access: &Access, strip: usize) -> Guarded {
-        let index = self.local.groups.of[&value];
+        let index = self.local.groups.index_of(value);
         let Group { args, plan, is_wide, start, end, span_slot, guarded } =
             self.local.groups.all[index];
         let (Plan::Fixed(space, ..) | Plan::Tabled(space) | Plan::Scattered(space)) = plan else {

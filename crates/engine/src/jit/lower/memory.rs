@@ -13,9 +13,6 @@ use crate::jit::mir::{Class, Inst, Kind, Operand, Request, Transfer, VReg};
 use crate::jit::plan::{Distances, MAX_WINDOWS, Plan, Shape, Windows};
 use crate::jit::{Isa, frame};
 
-const CACHE_LINE: usize = 64;
-const PREFETCH_DISTANCE: i32 = 2048;
-
 /// One strip of an access whose guard has been lowered.
 #[derive(Clone, Copy)]
 pub(super) struct Reach {
@@ -26,7 +23,7 @@ pub(super) struct Reach {
     /// The lanes that may be active, as bits, and whether all of those are.
     pub lanes: u32,
     pub is_mask_constant: bool,
-    plan: Plan,
+    pub plan: Plan,
     guarded: Guarded,
     request: Request,
 }
@@ -42,6 +39,14 @@ impl Reach {
 
     pub fn first_lane(&self) -> usize {
         self.lanes.trailing_zeros() as usize
+    }
+
+    pub fn pointer(&self) -> VReg {
+        self.guarded.pointer
+    }
+
+    pub fn displacement(&self) -> i32 {
+        self.guarded.displacement
     }
 
     pub fn moved(mut self, bytes: i32) -> Reach {
@@ -118,7 +123,11 @@ impl Lowering<'_> {
         let is_tabled = matches!(plan, Plan::Tabled(_));
         let possible = if is_tabled { self.possible_lanes(inst.args[0]) } else { u64::MAX };
         let lanes = (possible >> (strip * self.width)) as u32 & full as u32;
-        let is_mask_constant = is_tabled && self.f[inst.args[0]].op.is_floating();
+        let is_mask_constant = if is_tabled {
+            self.f[inst.args[0]].op.is_floating()
+        } else {
+            self.f.is_ones(inst.args[0])
+        };
         let reach =
             Reach { value, strip, shape, access, lanes, is_mask_constant, plan, guarded, request };
         (reach, operands)
@@ -181,33 +190,6 @@ impl Lowering<'_> {
         if reach.may_miss() {
             let kind = Kind::OnMiss { request: Some(reach.request), replacement: 0 };
             self.local.insts.push(Inst::new(kind, operands));
-        }
-    }
-
-    /// Later waves mostly read on from where a dense load ends. There is too much other work between
-    /// them for the processor to get ahead by itself.
-    fn prefetch(&mut self, reach: &Reach) {
-        let (bytes, first_lane) = (i32::from(reach.access.bytes), reach.strip * self.width);
-        let (first, in_strip, in_wave) = match reach.plan {
-            Plan::Tabled(Space::Global) if reach.lanes != 0 => {
-                let offset = |lane: usize| reach.shape.lane_offset(self.f, lane);
-                let first = offset(first_lane);
-                (
-                    first,
-                    offset(first_lane + self.width - 1) - first,
-                    offset(self.f.lanes - 1) - offset(0),
-                )
-            }
-            Plan::Fixed(Space::Global, distances, Some(steps)) => {
-                let in_strip = distances[self.width - 1];
-                (0, in_strip, steps[self.strips - 1] + in_strip)
-            }
-            _ => return,
-        };
-        if in_strip > 0 && (in_strip..4 * bytes * self.f.lanes as i32).contains(&in_wave) {
-            for line in (first..=first + in_strip).step_by(CACHE_LINE) {
-                self.effect(Prefetcht0_m8, &[reach.at(line + PREFETCH_DISTANCE)]);
-            }
         }
     }
 
@@ -347,6 +329,13 @@ impl Lowering<'_> {
         match reach.plan {
             _ if reach.lanes == 0 => {}
             Plan::Tabled(space) => self.store_tabled(&reach, space, operands[1], &data),
+            Plan::Fixed(space, distances, _)
+                if reach.is_mask_constant
+                    && space != Space::Scratch
+                    && self.is_better_lane_by_lane(&reach, &distances) =>
+            {
+                self.store_lane_by_lane(&reach, &distances, &data)
+            }
             Plan::Fixed(space, distances, _) => {
                 self.store_fixed(&reach, space, &distances[..self.width], &data)
             }

@@ -13,6 +13,7 @@ mod memory;
 mod opcodes;
 mod outcall;
 mod phases;
+mod prefetch;
 mod product;
 mod scalar;
 mod shuffle;
@@ -21,7 +22,7 @@ mod vector;
 mod weave;
 
 use iced_x86::Code::{self, *};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use wavesmith_semantics::ir::{self, Alu, Function, Op, Type, Value};
 use wavesmith_semantics::{Mode, Reg};
@@ -55,6 +56,11 @@ struct Local {
     /// Uniform values as vectors or masks.
     splats: FxHashMap<Value, Strip>,
     groups: guard::Groups,
+    /// By group of accesses: where it will be next, and the lines there that have been asked for.
+    ahead: FxHashMap<usize, VReg>,
+    prefetched: FxHashSet<(usize, i32)>,
+    /// The 16-bit floats, side by side, that a vector was widened from.
+    narrowed: FxHashMap<VReg, VReg>,
     /// The vector registers that the exit writes, by their value.
     vector_sets: FxHashMap<Value, SmallVec<[Reg; 1]>>,
 }
@@ -80,6 +86,8 @@ struct Lowering<'a> {
     entry_values: FxHashMap<usize, SmallVec<[VReg; 1]>>,
     pooled: FxHashMap<SmallVec<[u32; 16]>, VReg>,
     products: product::Products,
+    /// How many pointers have had their strides watched.
+    strides: usize,
     sites: Vec<Site>,
     site_of: FxHashMap<Value, u32>,
 }
@@ -103,6 +111,7 @@ pub fn lower(f: &Function, mode: Mode, isa: Isa, learnt: &Plans) -> (Program, Ve
         entry_values: FxHashMap::default(),
         pooled: FxHashMap::default(),
         products: product::Products::new(accumulators::Accumulators::new(f)),
+        strides: 0,
         sites: Vec::new(),
         site_of: FxHashMap::default(),
     };
@@ -274,7 +283,7 @@ impl Lowering<'_> {
 
     fn waits_for_use(&self, value: Value) -> bool {
         let inst = &self.f[value];
-        matches!(inst.op, Op::Count(_) | Op::Part(_) | Op::ToMask)
+        matches!(inst.op, Op::Count(_) | Op::Sleep | Op::Part(_) | Op::ToMask)
             || matches!(inst.op, Op::Alu(Alu::Pack | Alu::Low | Alu::High)) && inst.varying
             || inst.ty == Type::Bool && !inst.varying
             || self.f.inverse_of(value).is_some()

@@ -12,7 +12,7 @@ use super::Lowering;
 use super::memory::Reach;
 use super::opcodes::Both;
 use crate::jit::mir::{Operand, VReg};
-use crate::jit::plan::{Distances, Windows};
+use crate::jit::plan::{Distances, Plan, Windows};
 
 const LOAD_16: Both = (EVEX_Vmovups_xmm_k1z_xmmm128, VEX_Vmovups_xmm_xmmm128);
 const LOAD_8: Both = (EVEX_Vmovq_xmm_xmmm64, VEX_Vmovq_xmm_xmmm64);
@@ -75,7 +75,7 @@ impl Lowering<'_> {
         // A flat address may be in each lane's own scratch.
         reach.strip % 2 == 1
             && reach.access.space != Space::Flat
-            && reach.is_mask_constant
+            && matches!(reach.plan, Plan::Tabled(_))
             && self.f.is_ones(self.f[reach.value].args[0])
             && lanes.all(|lane| offset(lane) == offset(lane - self.width))
     }
@@ -144,8 +144,9 @@ impl Lowering<'_> {
         let (moved, distances) = self.rebased(reach);
         // Which of the lanes that share an address wins is known only under a constant mask.
         let is_sure = reach.is_mask_constant;
-        let is_sparse = is_sure && reach.lanes.count_ones() <= 2;
-        if !is_sparse && self.suits_windows(&moved, space, &distances, is_sure) {
+        if self.suits_windows(&moved, space, &distances, is_sure)
+            && !self.is_better_lane_by_lane(&moved, &distances)
+        {
             return self.store_fixed(&moved, space, &distances[..self.width], data);
         }
         if is_sure {
@@ -156,7 +157,22 @@ impl Lowering<'_> {
         self.store_scattered(&reach.with_offsets(offsets), mask, data);
     }
 
-    fn store_lane_by_lane(&mut self, reach: &Reach, distances: &Distances, data: &[VReg]) {
+    /// Whether a store that windows could serve has few lanes, or leaves gaps between wide ones. Masked
+    /// stores that overlap recent ones are many times slower than narrow stores.
+    pub(super) fn is_better_lane_by_lane(&self, reach: &Reach, distances: &Distances) -> bool {
+        let (lanes, dwords) = (reach.lanes.count_ones() as usize, reach.access.dwords());
+        let windows = Windows::new(&distances[..self.width], reach.access.bytes);
+        let has_gaps =
+            |windows: Windows| windows.starts.len() > (lanes * dwords).div_ceil(self.width);
+        reach.is_mask_constant && lanes <= 2 || dwords > 1 && windows.is_none_or(has_gaps)
+    }
+
+    pub(super) fn store_lane_by_lane(
+        &mut self,
+        reach: &Reach,
+        distances: &Distances,
+        data: &[VReg],
+    ) {
         let vectors: ArrayVec<VReg, 4> = match *data {
             [a, b] => UNPACK.map(|half| self.binary(half, a, b)).into_iter().collect(),
             [a, b, c] | [a, b, c, _] => self.transpose([a, b, c, data[data.len() - 1]]).into(),

@@ -17,7 +17,7 @@ mod tensor;
 mod texel;
 mod typed;
 
-use wavesmith_isa::Field;
+use wavesmith_isa::{Field, Generation};
 
 use self::action::Action;
 pub use self::location::Location;
@@ -25,7 +25,16 @@ use super::{Lifter, Rule, rule};
 
 pub fn find(name: &str) -> Option<Rule> {
     if maintains_caches(name) {
-        return rule(|l| l.builder.fence());
+        let is_nearest = name == "buffer_gl0_inv";
+        return rule(move |l| {
+            // A workgroup runs on one thread, so it needs no fence for itself.
+            let is_rdna4 = l.generation() == Generation::Gfx12;
+            let widest_own_scope = i32::from(is_rdna4);
+            let scope = l.instruction.field(Field::Scope);
+            if !is_nearest && scope.is_none_or(|scope| scope > widest_own_scope) {
+                l.builder.fence();
+            }
+        });
     }
     let (space, rest) = name.split_once('_')?;
     match space {

@@ -3,7 +3,7 @@
 use wavesmith_isa::{Field, Generation, Role};
 
 use super::hardware::real_time;
-use crate::ir::{Expr, Stop};
+use crate::ir::{Expr, Op, Stop};
 use crate::lift::name::Integer;
 use crate::lift::{Flow, Lifter, Rule, rule};
 use crate::{Cause, Reg, Service};
@@ -52,9 +52,9 @@ pub fn find(name: &str) -> Option<Rule> {
         },
         "s_sleep" => |l| match l.generation() >= Generation::Gfx12 && l.bit(Field::Simm16, 15) {
             true => l.request(Service::Sleep, l.constant(0)),
-            false => l.pause(Stop::Yield),
+            false => sleep(l),
         },
-        "s_sleep_var" | "s_monitor_sleep" => |l| l.pause(Stop::Yield),
+        "s_sleep_var" | "s_monitor_sleep" => sleep,
         "s_icache_inv" => |l| l.request(Service::InvalidateCode, l.constant(0)),
         "s_get_waveid_in_workgroup" => |l| l.request(Service::WaveNumber, l.constant(0)),
         "s_alloc_vgpr" => |l| l.request(Service::Allocate, l.source(0).field(0, 9)),
@@ -115,7 +115,11 @@ fn halt(l: &Lifter<'_>) {
     l.fail(Cause::Halted(l.instruction.mnemonic()));
 }
 
-pub fn destination(l: &Lifter<'_>) -> u64 {
+fn sleep(l: &Lifter<'_>) {
+    l.builder.op(Op::Sleep, &[]);
+}
+
+pub(super) fn destination(l: &Lifter<'_>) -> u64 {
     l.span.start.wrapping_add_signed(l.instruction.branch_offset().unwrap_or_default())
 }
 
