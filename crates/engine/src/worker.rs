@@ -123,10 +123,10 @@ impl Worker {
         for operands in
             [&mut self.runtime.frame().operands, &mut self.scheduler.interpreter.operands]
         {
-            if operands.noted.contains(&1) {
-                operations.extend(Operation::all().filter(|it| operands.noted[it.index()] != 0));
-                operands.noted.fill(0);
+            for index in memchr::memchr_iter(1, &operands.noted) {
+                operations.extend(Operation::all().nth(index));
             }
+            operations.iter().for_each(|operation| operands.noted[operation.index()] = 0);
         }
         operations
     }

@@ -24,7 +24,7 @@ impl<'a> Expr<'a> {
     }
 
     /// `x` and `c`, if this is `alu(x, c)` with a constant `c`.
-    fn with_operand(self, alu: Alu) -> Option<(Expr<'a>, u64)> {
+    pub(super) fn with_operand(self, alu: Alu) -> Option<(Expr<'a>, u64)> {
         let [x, c] = self.alu_args(alu)?;
         Some((x, c.constant()?))
     }

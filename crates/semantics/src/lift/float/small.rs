@@ -3,7 +3,7 @@
 use wavesmith_isa::{Feature, Target};
 
 use super::{Float, Format};
-use crate::ir::{Builder, Expr};
+use crate::ir::{Alu, Builder, Expr};
 use crate::lift::bits::ones;
 
 /// What a format does with its last codes.
@@ -108,7 +108,13 @@ impl Small {
         let wide = if self.exponent_bits < 5 { Format::F16 } else { Format::F32 };
         let fields = ones(self.bits() - 1) << (wide.fraction_bits() - self.fraction_bits);
         let shift = u64::from(wide.fraction_bits() - self.fraction_bits);
-        let placed = code.signed_field(0, self.bits()) << shift & (wide.sign() | fields);
+        let (source, skipped) = (code.with_operand(Alu::Shr))
+            .filter(|&(_, by)| by <= u64::from(32 - self.bits()))
+            .unwrap_or((code, 0));
+        let spare = u64::from(32 - self.bits());
+        let placed = (source.only_for(ones(self.bits()) << skipped) << (spare - skipped))
+            .sar(spare - shift)
+            & (wide.sign() | fields);
         let number = Float::new(placed, wide)
             .wide()
             .fmul(Format::F32.power_of_two(wide.bias() - self.bias()));
