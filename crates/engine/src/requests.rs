@@ -35,7 +35,10 @@ impl Waves<'_> {
             _ => (Reg::SCC, self.synchronise(wave, request, shape).map(u32::from)),
         };
         if let Some(answer) = answer {
-            self.words(wave)[register.index()] = answer;
+            // To an observer, a shadow that differs means that the register is uninitialised.
+            for register in [register].into_iter().chain(register.shadow(0)) {
+                self.words(wave)[register.index()] = answer;
+            }
         }
         if self.turns.ready >> wave & 1 != 0 { Stop::Jump } else { Stop::Request }
     }

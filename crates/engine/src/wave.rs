@@ -98,6 +98,13 @@ impl Wave<&mut [u32]> {
         &mut self.words[range]
     }
 
+    /// Copies one register to another of its kind.
+    #[inline]
+    pub fn copy_register(&mut self, from: Reg, to: Reg) {
+        let (from, to) = (self.range(from), self.range(to));
+        self.words.copy_within(from, to.start);
+    }
+
     /// Sets the address of the next instruction.
     #[inline]
     pub fn set_pc(&mut self, pc: u64) {

@@ -4,6 +4,7 @@
 //! process may end at any moment. The command that the user ran gathers them.
 
 pub mod capture;
+pub mod check;
 mod chooser;
 mod inspect;
 mod poison;
@@ -25,6 +26,8 @@ pub struct Options {
     pub selection: Selection,
     /// What to show of them.
     pub inspect: Inspect,
+    /// Whether to look for bugs in them.
+    pub check: bool,
 }
 
 /// What an observer has to tell.
@@ -36,6 +39,10 @@ pub enum Record {
     Trace(trace::Step),
     /// A dispatch has been captured, or could not be.
     Captured(capture::Captured),
+    /// A bug has shown for the first time.
+    Finding(Box<check::Finding>),
+    /// More has been checked.
+    Checked(check::Totals),
 }
 
 /// Takes records, from any thread.
@@ -49,16 +56,29 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// The observers of one machine.
 pub struct Observers {
     inspectors: Vec<Arc<dyn Observer>>,
+    /// The program's allocations, which are followed in every run.
+    pub heap: Arc<check::Heap>,
+    /// The checker, if it is wanted.
+    pub checker: Option<Arc<check::Checker>>,
 }
 
 impl Observers {
     /// Those that `options` asks for.
     pub fn new(options: &Options, sink: Sink) -> Self {
-        Self { inspectors: options.inspect.observers(&options.selection, &sink) }
+        let heap = Arc::<check::Heap>::default();
+        let checker =
+            || Arc::new(check::Checker::new(heap.clone(), &options.selection, sink.clone()));
+        let inspectors = options.inspect.observers(&options.selection, &sink);
+        Self { inspectors, checker: options.check.then(checker), heap }
     }
 
     /// For [`wavesmith_machine::Options::observers`].
     pub fn all(&self) -> Vec<Arc<dyn Observer>> {
-        self.inspectors.clone()
+        // The others are to see the guest's code without the checker's.
+        self.inspectors
+            .iter()
+            .cloned()
+            .chain(self.checker.iter().map(|it| it.clone() as _))
+            .collect()
     }
 }

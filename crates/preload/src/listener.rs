@@ -31,7 +31,9 @@ impl Host for Listener {
 
     /// The runtime is not told. It would abort, or carry on in silence, depending on its version.
     fn fault(&self, fault: &Fault) {
-        report::fail(fault.to_string());
+        report::fail(
+            process::observers().map_or_else(|| fault.to_string(), |it| it.heap.explain(fault)),
+        );
     }
 
     /// ROCr's own kernels have no symbols, so they go by their addresses.

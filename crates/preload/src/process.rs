@@ -8,6 +8,7 @@ use rustix::io::Errno;
 use wavesmith_driver::{Driver, Error, Node, Request};
 use wavesmith_machine::{Options, Precision, Schedule};
 use wavesmith_observe::Observers;
+use wavesmith_observe::check::Checker;
 
 use crate::listener::Listener;
 use crate::report::Report;
@@ -16,6 +17,7 @@ use crate::{code_check, report};
 
 /// It is never dropped: runtimes go on calling it from their own exit handlers.
 static DRIVER: OnceLock<Driver> = OnceLock::new();
+static OBSERVERS: OnceLock<Observers> = OnceLock::new();
 /// The workers do not survive a fork, and a lock may have been held across it.
 static FORKED: AtomicBool = AtomicBool::new(false);
 
@@ -24,11 +26,14 @@ pub fn driver() -> Option<&'static Driver> {
     DRIVER.get().filter(|_| !FORKED.load(Ordering::Relaxed))
 }
 
-/// This process's observers.
-pub fn observers(config: &Config) -> &'static Observers {
-    static OBSERVERS: OnceLock<Observers> = OnceLock::new();
-    let send = |record| Report::Observed(record).send();
-    OBSERVERS.get_or_init(|| Observers::new(&config.observe, Arc::new(send)))
+/// The driver's observers.
+pub fn observers() -> Option<&'static Observers> {
+    OBSERVERS.get().filter(|_| !FORKED.load(Ordering::Relaxed))
+}
+
+/// The driver's checker, under `--check`.
+pub fn checker() -> Option<&'static Checker> {
+    observers()?.checker.as_deref()
 }
 
 pub fn open(node: Node, close_on_exec: bool) -> Result<OwnedFd, Errno> {
@@ -64,6 +69,7 @@ fn start(config: &'static Config) -> Result<Driver, Box<dyn std::error::Error>> 
         report::answer_with(|| DRIVER.wait().machine().waves().to_string())?;
     }
     let statistics = config.statistics || config.require_dispatch || config.show_dispatches;
+    let send = |record| Report::Observed(record).send();
     let options = Options {
         threads: config.threads,
         schedule: config.schedule_seed.map(Schedule::new),
@@ -71,7 +77,7 @@ fn start(config: &'static Config) -> Result<Driver, Box<dyn std::error::Error>> 
         exact_matrices: config.exact_matrices,
         statistics,
         precision: if config.lockstep { Precision::Step } else { Precision::default() },
-        observers: observers(config).all(),
+        observers: OBSERVERS.get_or_init(|| Observers::new(&config.observe, Arc::new(send))).all(),
         ..Options::default()
     };
     let driver = Driver::new(gpus, &options, Arc::new(Listener::new(config)))?;

@@ -1,5 +1,6 @@
 //! Build, test and debug AMD GPU code with no GPU.
 
+mod checking;
 mod commands;
 mod exec;
 mod gpu;

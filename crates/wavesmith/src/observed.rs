@@ -6,6 +6,7 @@ use anyhow::Result;
 use wavesmith_machine::{Interval, Selection, WorkgroupBox};
 use wavesmith_observe::{Options, Record};
 
+use crate::checking::{CheckOptions, Findings};
 use crate::inspection::{InspectOptions, Inspection};
 
 /// What is observed.
@@ -25,6 +26,9 @@ pub struct ObserveOptions {
     workgroups: Vec<WorkgroupBox>,
 
     #[command(flatten)]
+    pub checking: CheckOptions,
+
+    #[command(flatten)]
     inspect: InspectOptions,
 }
 
@@ -36,18 +40,22 @@ impl ObserveOptions {
             dispatches: self.dispatches.clone(),
             workgroups: self.workgroups.clone(),
         };
-        Ok(Options { selection, inspect: self.inspect.options()? })
+        Ok(Options { selection, check: self.checking.check, inspect: self.inspect.options()? })
     }
 
     /// Refuses now what would otherwise fail only after the run.
     pub fn collector(&self) -> Result<Collector> {
-        Ok(Collector { inspection: self.inspect.inspection()? })
+        Ok(Collector {
+            findings: self.checking.findings()?,
+            inspection: self.inspect.inspection()?,
+        })
     }
 }
 
 /// Gathers the records of all processes.
 pub struct Collector {
     inspection: Inspection,
+    findings: Option<Findings>,
 }
 
 impl Collector {
@@ -57,12 +65,15 @@ impl Collector {
             Record::Profile(record) => self.inspection.add_profile(record),
             Record::Trace(step) => self.inspection.add_step(step),
             Record::Captured(captured) => self.inspection.add_capture(captured),
+            Record::Finding(finding) => _ = self.findings.as_mut().map(|all| all.add(*finding)),
+            Record::Checked(totals) => _ = self.findings.as_mut().map(|all| all.count(totals)),
         }
     }
 
     /// Writes the reports, even after a fault. Returns the exit status that they call for, if any.
     pub fn finish(&mut self) -> Result<Option<ExitCode>> {
+        let verdict = self.findings.take().map_or(Ok(None), Findings::finish);
         std::mem::take(&mut self.inspection).finish()?;
-        Ok(None)
+        verdict
     }
 }

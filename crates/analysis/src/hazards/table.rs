@@ -92,6 +92,7 @@ pub(super) static RULES: &[Rule] = rules! {
     }
     "store-data", "a VALU overwrites the data of a wide store" {
         on: CDNA3_ON, first: any(Class::WIDE_STORE), links: &[(data, result)], gap: Fixed(2),
+        until: Some(|step| drains(step, &[Counter::Load])),
     }
     "smem-replay", "a run of scalar loads overwrites its own sources, so it cannot be replayed" {
         on: GFX9.union(Family::RDNA1), first: any(Class::SMEM), second: any(Class::SMEM),

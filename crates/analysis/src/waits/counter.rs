@@ -156,6 +156,11 @@ impl Wait {
         Self(self.0.map(|count| if count == u8::MAX { count } else { 0 }))
     }
 
+    /// Whether it waits for anything but LDS instructions and scalar memory.
+    pub fn is_for_more_than_lds(&self) -> bool {
+        !Self::drain(&[Ds, Km]).implies(*self)
+    }
+
     /// Waits for both.
     pub fn and(self, other: Self) -> Self {
         Self(std::array::from_fn(|index| self.0[index].min(other.0[index])))

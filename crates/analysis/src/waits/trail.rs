@@ -84,6 +84,12 @@ impl Backlog {
         first.map(|first| [second.unwrap_or(first), first])
     }
 
+    /// The receipts that [`pass`](Self::pass) last gave for an instruction like this one.
+    pub fn latest(&self, step: &Step, target: Target) -> Option<[Receipt; 2]> {
+        let queue = Queue::of(step, target)[0]?;
+        Some([Receipt { queue: queue as u8, number: self.issued[queue as usize] }; 2])
+    }
+
     fn enter(&mut self, queue: Queue, target: Target) -> Receipt {
         let (index, capacity) = (queue as usize, queue.counter(target).capacity(target));
         self.issued[index] += 1;

@@ -47,6 +47,8 @@ pub struct WaveFault {
     pub lane: Option<usize>,
     /// What went wrong.
     pub cause: wavesmith_engine::FaultKind,
+    /// The kernel's arguments that may be pointers, as [`Namer::pointers`] gives them.
+    pub pointers: Vec<(String, u64)>,
     /// In a deadlock, where each wave of the workgroup waits.
     pub waits: Vec<(usize, CodeLocation)>,
 }
@@ -67,6 +69,7 @@ impl WaveFault {
         Box::new(Self {
             waits: waits.iter().map(|&(wave, pc)| (wave, namer.locate(pc))).collect(),
             kernel: namer.kernel(),
+            pointers: namer.pointers(dispatch.launch.kernarg),
             location: namer.locate(fault.pc),
             workgroup: dispatch.grid.id(place),
             wave: fault.wave,

@@ -4,7 +4,8 @@ use std::sync::{Arc, Mutex};
 
 use wavesmith_isa::{Instruction, MAX_INSTRUCTION_SIZE};
 use wavesmith_memory::AddressSpace;
-use wavesmith_object::metadata::KernelMetadata;
+use wavesmith_object::descriptor::KERNARG_SIZE;
+use wavesmith_object::metadata::{Argument, KernelMetadata};
 use wavesmith_object::{DebugInfo, LoadedImage, Source, demangle};
 use wavesmith_semantics::Context;
 
@@ -39,6 +40,7 @@ pub struct Namer {
     context: Context,
     kernel: u64,
     entry: u64,
+    kernarg_bytes: u32,
     image: Option<LoadedImage>,
     debug_info: Option<Arc<DebugInfo>>,
 }
@@ -49,7 +51,8 @@ impl Namer {
         let image = image_at(&space, kernel).filter(|image| image.range().contains(&kernel));
         let debug_info = image.as_ref().and_then(|image| shared.debug_infos.find(image, &space));
         let (context, entry) = (dispatch.shape.context, dispatch.entry);
-        Self { space, context, kernel, entry, image, debug_info }
+        let kernarg_bytes = dispatch.descriptor.get(KERNARG_SIZE);
+        Self { space, context, kernel, entry, kernarg_bytes, image, debug_info }
     }
 
     /// The loaded code object.
@@ -71,6 +74,31 @@ impl Namer {
     pub fn metadata(&self) -> Option<KernelMetadata> {
         let read = |address, bytes: &mut [u8]| self.space.read(address, bytes).is_ok();
         self.image.as_ref()?.metadata(read)?.kernel(self.symbol()?).cloned()
+    }
+
+    /// The words among the arguments at `kernarg` that may be pointers, each with what to call it.
+    pub fn pointers(&self, kernarg: u64) -> Vec<(String, u64)> {
+        const MAX_BYTES: u32 = 64 << 10;
+        let arguments = self.metadata().and_then(|it| it.arguments).unwrap_or_default();
+        let name = |offset: u32| {
+            let holds = |it: &(usize, &Argument)| offset.wrapping_sub(it.1.offset) < it.1.size;
+            let Some((index, argument)) = arguments.iter().enumerate().find(holds) else {
+                return format!("the argument at byte {offset}");
+            };
+            let name = argument.name.as_ref().map_or(String::new(), |name| format!(" `{name}`"));
+            match argument.size {
+                _ if argument.is_hidden() => argument.kind.clone(),
+                ..=8 => format!("argument {}{name}", index + 1),
+                _ => format!("byte {} of argument {}{name}", offset - argument.offset, index + 1),
+            }
+        };
+        let end = arguments
+            .iter()
+            .map(|it| it.offset.saturating_add(it.size))
+            .fold(self.kernarg_bytes, u32::max);
+        let read = |offset: u32| self.space.read_array(kernarg.wrapping_add(offset.into())).ok();
+        let word = |offset| Some((name(offset), u64::from_le_bytes(read(offset)?)));
+        (0..end.min(MAX_BYTES) / 8).filter_map(|index| word(8 * index)).collect()
     }
 
     /// The kernel's name, demangled, or its address.

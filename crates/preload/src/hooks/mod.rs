@@ -5,7 +5,9 @@
 
 mod device;
 mod files;
+mod heap;
 mod loader;
+mod order;
 mod paths;
 mod rocm;
 mod signals;

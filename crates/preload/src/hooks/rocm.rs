@@ -9,7 +9,30 @@ use super::Original;
 use super::loader::rewrite;
 use crate::{RUNTIME_LIBRARY, code_check, disguise, loaded, process, report, session, signal_wait};
 
-const HIP_LIBRARY: &str = "libamdhip64";
+pub(super) const HIP_LIBRARY: &str = "libamdhip64";
+
+/// A function of one of ROCm's libraries, whether or not we hide it.
+macro_rules! original {
+    ($library:expr, $name:ident($($type:ty),*) -> $result:ty) => {{
+        static ORIGINAL: super::Original = super::Original::new(concat!(stringify!($name), "\0"));
+        type Function = unsafe extern "C" fn($($type),*) -> $result;
+        // SAFETY: the function has this signature.
+        unsafe { std::mem::transmute::<*mut std::ffi::c_void, Function>(ORIGINAL.address_in($library)) }
+    }};
+}
+
+/// Defines a hook on such a function, in whose body `$original` is the one that it hides.
+macro_rules! runtime_hook {
+    ($library:expr, fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty = |$original:ident| $body:expr) => {
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name($($argument: $type),*) -> $result {
+            let $original = super::rocm::original!($library, $name($($type),*) -> $result);
+            // SAFETY: the caller keeps the original's contract.
+            unsafe { $body }
+        }
+    };
+}
+pub(super) use {original, runtime_hook};
 
 impl Original {
     /// Also finds a library that was opened with `RTLD_LOCAL`, as Python's modules are.
@@ -40,39 +63,33 @@ struct Signal {
     event_mailbox: u64,
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn hsa_signal_wait_scacquire(
-    signal: *const Signal,
+/// Waits for a signal, unless the runtime would sleep by itself.
+fn sleep_on(
+    signal: &Signal,
     condition: u32,
     operand: i64,
     nanoseconds: u64,
-    wait_state: u32,
-) -> i64 {
-    type Function = unsafe extern "C" fn(*const Signal, u32, i64, u64, u32) -> i64;
-    static ORIGINAL: Original = Original::new("hsa_signal_wait_scacquire\0");
+    state: u32,
+) -> Option<i64> {
     const KIND_USER: i64 = 1;
     const STATE_BLOCKED: u32 = 0;
     const CONDITIONS: [fn(&i64, &i64) -> bool; 4] = [i64::eq, i64::ne, i64::lt, i64::ge];
 
-    // SAFETY: the caller passes a live signal.
-    if let (Some(driver), Some(signal)) = (process::driver(), unsafe { signal.as_ref() }) {
-        driver.machine().await_signal(std::ptr::from_ref(signal).addr() as u64);
-        driver.machine().wake();
-        let sleeps_by_itself = wait_state == STATE_BLOCKED && signal.event_mailbox != 0;
-        if let Some(holds) = CONDITIONS.get(condition as usize)
-            && signal.kind == KIND_USER
-            && !sleeps_by_itself
-        {
-            let limit = Duration::from_nanos(nanoseconds);
-            return signal_wait::wait(&signal.value, |value| holds(&value, &operand), limit);
-        }
-    }
-    // SAFETY: the original has this signature, and the caller keeps its contract.
-    unsafe {
-        let original = transmute::<*mut c_void, Function>(ORIGINAL.address_in(RUNTIME_LIBRARY));
-        original(signal, condition, operand, nanoseconds, wait_state)
-    }
+    process::driver()?.machine().wake();
+    let sleeps_by_itself = state == STATE_BLOCKED && signal.event_mailbox != 0;
+    let holds = CONDITIONS
+        .get(condition as usize)
+        .filter(|_| signal.kind == KIND_USER && !sleeps_by_itself)?;
+    let limit = Duration::from_nanos(nanoseconds);
+    Some(signal_wait::wait(&signal.value, |value| holds(&value, &operand), limit))
 }
+
+runtime_hook!(RUNTIME_LIBRARY, fn hsa_signal_wait_scacquire(signal: *const Signal, condition: u32, operand: i64, time: u64, state: u32) -> i64 = |original| {
+    let value = signal.as_ref().and_then(|signal| sleep_on(signal, condition, operand, time, state));
+    let value = value.unwrap_or_else(|| original(signal, condition, operand, time, state));
+    super::order::note_read(signal.addr() as u64);
+    value
+});
 
 /// What Clang emits for each offload bundle.
 #[repr(C)]

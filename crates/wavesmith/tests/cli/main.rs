@@ -1,5 +1,6 @@
 //! Tests of the `wavesmith` command, one module per topic. They share a binary, to link once.
 
+mod checker;
 mod gemm;
 mod gpus;
 mod launch;

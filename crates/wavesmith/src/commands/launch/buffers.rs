@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use npyz::{DType, NpyHeader, Order, WriteOptions, WriterBuilder};
 use wavesmith_machine::runtime::{Runtime, Value};
+use wavesmith_observe::check::Heap;
 
 use super::kernarg::Kernarg;
 use crate::input::Contents;
@@ -77,11 +78,11 @@ fn read_header(bytes: &mut &[u8]) -> Result<ArrayType> {
 }
 
 struct Buffer {
-    /// Which argument it is, or is in.
-    position: usize,
     name: String,
     address: u64,
     len: u64,
+    /// False for a part of a capture's memory.
+    is_whole: bool,
     array: ArrayType,
     output: Option<OutputFile>,
 }
@@ -99,7 +100,6 @@ impl Buffers {
         let mut buffers = Self::default();
         let (mut values, mut enclosing) = (Vec::new(), Vec::<Vec<Value>>::new());
         for word in words {
-            let position = enclosing.first().unwrap_or(&values).len() + 1;
             let value = match word {
                 Kernarg::Value(value) => value.clone(),
                 Kernarg::OpenStruct => {
@@ -116,7 +116,7 @@ impl Buffers {
                 }
                 Kernarg::In { from, to } => {
                     let loaded = load(runtime, from)?;
-                    buffers.add(position, from, loaded, to.as_deref())?
+                    buffers.add(from, loaded, to.as_deref())?
                 }
                 Kernarg::Out { to, element, shape } => {
                     let array = ArrayType::plain(element.npy, shape.clone());
@@ -126,7 +126,7 @@ impl Buffers {
                     if poison {
                         wavesmith_observe::poison(runtime.space(), address, len)?;
                     }
-                    buffers.add(position, to, (address, array), Some(to))?
+                    buffers.add(to, (address, array), Some(to))?
                 }
             };
             values.push(value);
@@ -153,12 +153,13 @@ impl Buffers {
             is_mapped(address) && is_mapped(address.saturating_add(len.saturating_sub(1))),
             "argument {position} does not point to {len} bytes"
         );
-        self.add(position, to, (address, array), Some(to)).map(drop)
+        self.add(to, (address, array), Some(to))?;
+        self.0.last_mut().into_iter().for_each(|buffer| buffer.is_whole = false);
+        Ok(())
     }
 
     fn add(
         &mut self,
-        position: usize,
         name: &Path,
         (address, array): (u64, ArrayType),
         to: Option<&Path>,
@@ -174,19 +175,16 @@ impl Buffers {
             bail!("two buffers would be saved as {}", output.path().display());
         }
         let name = name.display().to_string();
-        self.0.push(Buffer { position, name, address, len: array.bytes()?, array, output });
+        self.0.push(Buffer { name, address, len: array.bytes()?, is_whole: true, array, output });
         Ok(Value::pointer(address))
     }
 
-    /// Says where a bad address lies, if it is near a buffer.
-    pub fn locate(&self, address: u64) -> Option<String> {
-        const NEAR: u64 = 8 << 30;
-        let buffer = self.0.iter().min_by_key(|buffer| buffer.address.abs_diff(address))?;
-        let Buffer { position, name, len, .. } = buffer;
-        let offset = address.wrapping_sub(buffer.address) as i64;
-        (offset.unsigned_abs() < NEAR + len).then(|| {
-            format!("the address is at offset {offset} of argument {position} ({name}), which has {len} bytes")
-        })
+    /// Has faults and findings name the buffers.
+    pub fn declare(&self, heap: &Heap) {
+        self.0
+            .iter()
+            .filter(|it| it.is_whole)
+            .for_each(|it| heap.add_buffer(it.address, it.len, it.name.clone()));
     }
 
     /// Writes the output files. None is replaced until all are written.

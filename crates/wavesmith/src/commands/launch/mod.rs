@@ -22,11 +22,13 @@ use wavesmith_object::metadata::KernelMetadata;
 use wavesmith_object::{CodeObject, DebugInfo, LineTable, demangle};
 use wavesmith_observe::Observers;
 use wavesmith_observe::capture::{Replay, is_capture};
+use wavesmith_observe::check::Heap;
 
 use crate::exec::ExecOptions;
 use crate::gpu::{GpuOptions, Requested};
 use crate::input::Contents;
 use crate::observed::ObserveOptions;
+use crate::output::say;
 
 const KERNARG_HELP: &str = "\
 Kernel arguments:
@@ -122,7 +124,13 @@ impl Launch {
         observe.inspect.skips_others = true;
         let outcome = self.run(&observe, &Observers::new(&observe, Arc::new(add)));
         let verdict = collector.lock().unwrap_or_else(PoisonError::into_inner).finish();
-        outcome.and(verdict).map(|verdict| verdict.unwrap_or(ExitCode::SUCCESS))
+        match (outcome, verdict) {
+            (Err(error), Ok(Some(status))) => {
+                say(&format!("{error:#}"));
+                Ok(status)
+            }
+            (outcome, verdict) => Ok(outcome.and(verdict)?.unwrap_or(ExitCode::SUCCESS)),
+        }
     }
 
     fn run(&self, observe: &wavesmith_observe::Options, observers: &Observers) -> Result<()> {
@@ -158,10 +166,11 @@ impl Launch {
             let [x, y, z] = launch.workgroups();
             bail!("--workgroups names none of the grid's {x},{y},{z}");
         }
+        buffers.declare(&observers.heap);
         for _ in 0..self.repeat.get() {
             runtime
                 .run(&launch, deadline)
-                .map_err(|error| self.explain(error, &buffers, metadata.as_ref()))?;
+                .map_err(|error| self.explain(error, &observers.heap, metadata.as_ref()))?;
         }
         buffers.save(&runtime)?;
         let engine = runtime.machine().engine().to_string();
@@ -207,18 +216,17 @@ impl Launch {
     fn explain(
         &self,
         error: Error,
-        buffers: &Buffers,
+        heap: &Heap,
         metadata: Option<&KernelMetadata>,
     ) -> anyhow::Error {
-        let hint =
-            |address| buffers.locate(address).or_else(|| missing_service(address, metadata?));
+        let hint = |address| missing_service(address, metadata?);
         match (&error, self.exec.timeout) {
             (Error::Timeout(waves), Some(timeout)) => {
                 anyhow!("timed out after {} s\n{waves}", timeout.as_secs_f64())
             }
             (Error::Fault(fault), _) => match fault.address().and_then(hint) {
-                Some(place) => anyhow!("{fault}\n  {place}"),
-                None => error.into(),
+                Some(hint) => anyhow!("{fault}\n  {hint}"),
+                None => anyhow!(heap.explain(fault)),
             },
             _ => error.into(),
         }

@@ -112,6 +112,7 @@ impl Run {
         append(&mut command, "LD_PRELOAD", preload_path()?.into());
         // AddressSanitizer refuses to start behind another preload.
         append(&mut command, "ASAN_OPTIONS", "verify_asan_link_order=0".into());
+        self.observe.checking.prepare(&mut command);
         let program = signals
             .spawn(&mut command, self.exec.timeout.is_some())
             .with_context(|| format!("cannot run {}", self.command[0].display()))?;

@@ -20,10 +20,10 @@ use crate::support::{Outcome, wavesmith};
 const TARGETS: [&str; 3] = ["gfx942", "gfx1100", "gfx1201"];
 
 /// A folder to work in.
-struct Folder(tempfile::TempDir);
+pub struct Folder(tempfile::TempDir);
 
 impl Folder {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Self(tempfile::tempdir().unwrap())
     }
 
@@ -44,29 +44,29 @@ impl Folder {
     }
 
     /// `target` may have more of clang's flags after it.
-    fn compile(&self, source: &Path, target: &str) {
+    pub fn compile(&self, source: &Path, target: &str) {
         let flags = "-cl-std=CL2.0 -target amdgcn-amd-amdhsa -nogpulib -O3 -o k.hsaco \
             -cl-fp32-correctly-rounded-divide-sqrt";
         Outcome::of(self.command(&format!("clang-22 {flags} -mcpu={target}")).arg(source))
             .succeeds();
     }
 
-    fn command(&self, line: &str) -> Command {
+    pub fn command(&self, line: &str) -> Command {
         let mut words = line.split_whitespace();
         let mut command = Command::new(words.next().unwrap());
         command.args(words).current_dir(&self.0);
         command
     }
 
-    fn path(&self, name: &str) -> PathBuf {
+    pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
 
-    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
         std::fs::write(self.path(name), bytes).unwrap();
     }
 
-    fn read(&self, name: &str) -> Vec<u8> {
+    pub fn read(&self, name: &str) -> Vec<u8> {
         std::fs::read(self.path(name)).unwrap()
     }
 
@@ -75,7 +75,7 @@ impl Folder {
     }
 
     #[track_caller]
-    fn launch(&self, line: &str) -> Outcome {
+    pub fn launch(&self, line: &str) -> Outcome {
         Outcome::of(wavesmith().arg("launch").args(line.split_whitespace()).current_dir(&self.0))
     }
 }

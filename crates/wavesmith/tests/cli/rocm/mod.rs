@@ -5,6 +5,7 @@
 
 mod assembly;
 mod bad_input;
+mod checked;
 mod gemm;
 mod inspection;
 mod programs;
@@ -55,6 +56,10 @@ tests! {
         inspection::profiles_are_merged_over_child_processes,
         inspection::a_capture_has_what_pointers_lead_to_and_replays_without_rocm,
         inspection::correct_programs_pass_in_another_order,
+        checked::mistakes_of_the_host_are_found_and_their_twins_are_not,
+        checked::a_finding_names_the_argument_and_the_hosts_calls,
+        checked::a_plain_fault_names_the_argument_and_its_allocation,
+        checked::correct_programs_have_no_findings,
         assembly::hipcc_output_assembles_and_runs,
         bad_input::a_wild_pointer_is_reported_with_its_lane,
         bad_input::host_memory_is_out_of_reach,

@@ -1,0 +1,10 @@
+//! Checks each access against the bounds of its memory, and against earlier accesses.
+
+pub mod footprint;
+pub mod global;
+pub mod lds;
+pub mod model;
+pub mod order;
+mod scratch;
+pub mod shadow;
+pub mod site;

@@ -1,0 +1,291 @@
+//! For each byte of global memory that has been touched: whether it was written, and by whom.
+
+use std::ops::Range;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::footprint::{LINE, for_each_line};
+use super::model::{Kind, Scope};
+use crate::check::host::OperationId;
+use crate::lock;
+
+pub const PAGE_LINES: u64 = 64;
+const CHUNK_PAGES: u64 = 512;
+const PAGE: u64 = PAGE_LINES * LINE;
+pub const CHUNK: u64 = CHUNK_PAGES * PAGE;
+
+/// The most reads and atomics that a line remembers.
+const MAX_SHARERS: usize = 12;
+
+/// Who made an access, when and how.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Stamp {
+    /// The operation, and below it the workgroup.
+    who: u64,
+    /// The instruction's distance from the kernel's entry.
+    offset: i32,
+    /// From the top: the wave's time, the wave, the scope and the kind.
+    how: u32,
+}
+
+impl Stamp {
+    const WORKGROUP_BITS: u32 = u64::BITS - OperationId::BITS;
+    /// Workgroups that are this far apart in the grid count as one.
+    pub const WORKGROUPS: u64 = 1 << Self::WORKGROUP_BITS;
+    /// A later time counts as this, which errs towards order.
+    const MAX_TIME: u32 = (1 << 21) - 1;
+
+    #[inline]
+    pub fn new(
+        operation: OperationId,
+        workgroup: u32,
+        wave: usize,
+        time: u32,
+        (kind, scope): (Kind, Scope),
+    ) -> Self {
+        let how =
+            time.min(Self::MAX_TIME) << 11 | (wave as u32) << 5 | (scope as u32) << 3 | kind as u32;
+        Self { who: operation.0 << Self::WORKGROUP_BITS | u64::from(workgroup), offset: 0, how }
+    }
+
+    #[inline]
+    pub fn at(self, offset: i32) -> Self {
+        Self { offset, ..self }
+    }
+
+    pub fn as_echo(self) -> Self {
+        Self { how: self.how & !7 | Kind::Echo as u32, ..self }
+    }
+
+    pub fn with_scope(self, scope: Scope) -> Self {
+        Self { how: self.how & !(3 << 3) | (scope.max(self.scope()) as u32) << 3, ..self }
+    }
+
+    /// Tells it from the accesses of other waves and instructions in its dispatch.
+    #[inline]
+    pub fn signature(&self) -> u64 {
+        (self.who << 6 | self.wave() as u64) << 24 ^ u64::from(self.offset as u32)
+    }
+
+    pub fn offset(&self) -> i32 {
+        self.offset
+    }
+
+    #[inline]
+    pub fn operation(&self) -> OperationId {
+        OperationId(self.who >> Self::WORKGROUP_BITS)
+    }
+
+    #[inline]
+    pub fn workgroup(&self) -> u32 {
+        (self.who % Self::WORKGROUPS) as u32
+    }
+
+    #[inline]
+    pub fn time(&self) -> u32 {
+        self.how >> 11
+    }
+
+    #[inline]
+    pub fn wave(&self) -> usize {
+        (self.how >> 5 & 63) as usize
+    }
+
+    #[inline]
+    pub fn scope(&self) -> Scope {
+        [Scope::Wave, Scope::Workgroup, Scope::Device, Scope::Device][(self.how >> 3 & 3) as usize]
+    }
+
+    #[inline]
+    pub fn kind(&self) -> Kind {
+        Kind::ALL[(self.how & 7) as usize]
+    }
+
+    #[inline]
+    fn is_of_a_sort_with(&self, other: &Self) -> bool {
+        (self.how ^ other.how) & 31 == 0
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Record {
+    pub bytes: u64,
+    pub stamp: Stamp,
+}
+
+/// For each byte, the last write and enough of the reads and atomics since.
+#[derive(Clone, Default)]
+pub struct Line {
+    pub defined: u64,
+    pub records: SmallVec<[Record; 3]>,
+}
+
+impl Line {
+    /// Adds a write, which hides all that came before.
+    #[inline]
+    pub fn overwrite(&mut self, Record { mut bytes, stamp }: Record) {
+        let hidden = bytes;
+        self.records.retain(|old| {
+            bytes |= if old.stamp == stamp { old.bytes } else { 0 };
+            old.bytes &= !hidden;
+            old.bytes != 0 && old.stamp != stamp
+        });
+        self.records.push(Record { bytes, stamp });
+    }
+
+    /// Adds a read or an atomic. Two by different waves are enough to race with any write in their
+    /// workgroup, and two by different workgroups with any at all. Returns the bytes that have those.
+    #[inline]
+    pub fn share(
+        &mut self,
+        Record { bytes, stamp }: Record,
+        is_before: impl Fn(&Stamp) -> bool,
+    ) -> u64 {
+        let (mut own, mut own_twice, mut merged) = (0, 0, 0);
+        let (mut first_other, mut by_first, mut by_rest, mut count) = (None, 0, 0, 0);
+        self.records.retain(|old| {
+            if old.stamp == stamp {
+                merged = old.bytes;
+                return false;
+            } else if !old.stamp.is_of_a_sort_with(&stamp) {
+                return true;
+            } else if is_before(&old.stamp) {
+                old.bytes &= !bytes;
+            } else if old.stamp.who == stamp.who {
+                (own, own_twice) = (own | old.bytes, own_twice | own & old.bytes);
+            } else if *first_other.get_or_insert(old.stamp.who) == old.stamp.who {
+                by_first |= old.bytes;
+            } else {
+                by_rest |= old.bytes;
+            }
+            count += usize::from(old.bytes != 0);
+            old.bytes != 0
+        });
+        let saturated = by_first & by_rest;
+        let new = if count < MAX_SHARERS { bytes & !(saturated | own_twice) } else { 0 };
+        if new | merged != 0 {
+            self.records.push(Record { bytes: new | merged, stamp });
+        }
+        if count < MAX_SHARERS {
+            saturated | (new | merged | own) & (by_first | by_rest)
+        } else {
+            u64::MAX
+        }
+    }
+}
+
+/// A page's lines. They stay alike for as long as only whole pages are copied.
+pub enum Lines {
+    Alike(Line),
+    Each(Box<[Line; PAGE_LINES as usize]>),
+}
+
+impl Lines {
+    #[inline]
+    pub fn each(&mut self) -> &mut [Line; PAGE_LINES as usize] {
+        if let Self::Alike(line) = self {
+            *self = Self::Each(spread(line));
+        }
+        let Self::Each(lines) = self else { unreachable!("they have just been spread") };
+        lines
+    }
+}
+
+#[inline(never)]
+fn spread(line: &Line) -> Box<[Line; PAGE_LINES as usize]> {
+    let copy = |_| Line { defined: line.defined, records: SmallVec::from_slice(&line.records) };
+    let lines: Box<[Line]> = (0..PAGE_LINES).map(copy).collect();
+    lines.try_into().unwrap_or_else(|_| unreachable!("there is one for each line"))
+}
+
+pub struct Page {
+    /// For each line, a dispatch whose further plain reads there can show nothing new.
+    pub quiet_for: [AtomicU32; PAGE_LINES as usize],
+    pub lines: Mutex<Lines>,
+}
+
+pub struct Chunk([OnceLock<Box<Page>>; CHUNK_PAGES as usize]);
+
+impl Chunk {
+    /// The page that holds a line.
+    #[inline]
+    pub fn page(&self, line: u64) -> &Page {
+        self.0[(line / PAGE_LINES % CHUNK_PAGES) as usize].get_or_init(|| {
+            let lines = Mutex::new(Lines::Alike(Line::default()));
+            Box::new(Page { quiet_for: [const { AtomicU32::new(0) }; _], lines })
+        })
+    }
+}
+
+#[derive(Default)]
+pub struct Shadow(Mutex<FxHashMap<u64, Arc<Chunk>>>);
+
+/// The parts of a range that lie in one multiple of `unit` each.
+fn split(range: Range<u64>, unit: u64) -> impl Iterator<Item = Range<u64>> {
+    let units = range.start / unit..range.end.div_ceil(unit);
+    units.map(move |index| range.start.max(index * unit)..range.end.min((index + 1) * unit))
+}
+
+impl Shadow {
+    /// The chunk with this number.
+    pub fn chunk(&self, number: u64) -> Arc<Chunk> {
+        let new = || Arc::new(Chunk([const { OnceLock::new() }; _]));
+        lock(&self.0).entry(number).or_insert_with(new).clone()
+    }
+
+    /// Lets `visit` change the lines of a range. It gets the addresses that each stands for, which
+    /// may be a whole page, and the bytes of the line that are meant.
+    pub fn visit(&self, range: Range<u64>, mut visit: impl FnMut(Range<u64>, &mut Line, u64)) {
+        for part in split(range, CHUNK) {
+            let chunk = self.chunk(part.start / CHUNK);
+            split(part, PAGE)
+                .for_each(|part| chunk.page(part.start / LINE).visit(part, &mut visit));
+        }
+    }
+
+    /// Forgets all about a range.
+    pub fn clear(&self, range: Range<u64>) {
+        for part in split(range, CHUNK) {
+            let mut chunks = lock(&self.0);
+            if part.end - part.start == CHUNK {
+                chunks.remove(&(part.start / CHUNK));
+            } else if let Some(chunk) = chunks.get(&(part.start / CHUNK)) {
+                for part in split(part, PAGE) {
+                    let Some(page) = chunk.0[(part.start / PAGE % CHUNK_PAGES) as usize].get()
+                    else {
+                        continue;
+                    };
+                    if part.end - part.start == PAGE {
+                        *lock(&page.lines) = Lines::Alike(Line::default());
+                    }
+                    page.visit(part, &mut |_, line, bytes| {
+                        line.defined &= !bytes;
+                        line.records.iter_mut().for_each(|record| record.bytes &= !bytes);
+                    });
+                }
+            }
+        }
+    }
+}
+
+impl Page {
+    fn visit(&self, range: Range<u64>, visit: &mut impl FnMut(Range<u64>, &mut Line, u64)) {
+        let mut lines = lock(&self.lines);
+        self.quiet_for.iter().for_each(|dispatch| dispatch.store(0, Relaxed));
+        match &mut *lines {
+            Lines::Alike(line) if range.end - range.start == PAGE => visit(range, line, u64::MAX),
+            lines => for_each_line(range.start as i64..range.end as i64, |line, bytes| {
+                let line = line as u64;
+                visit(
+                    line * LINE..(line + 1) * LINE,
+                    &mut lines.each()[(line % PAGE_LINES) as usize],
+                    bytes,
+                );
+            }),
+        }
+    }
+}

@@ -1,0 +1,338 @@
+//! The hook in front of an access: finds the memory that it goes to, and tests its bounds.
+
+use std::ops::Range;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use wavesmith_analysis::waits::{Backlog, Receipt};
+use wavesmith_semantics::ir::{Access, Hook, HookCall, Lanes, Space};
+use wavesmith_semantics::{aperture, set_bits};
+
+use super::footprint::{Addresses, LINE, Request, with_footprint};
+use super::model::{Kind, Scope};
+use crate::check::group::Group;
+use crate::check::report::{Finding, Rule, Side};
+use crate::check::undefined::{Origin, garbage_in, nonzero_bytes};
+
+/// An LDS address that is this far outside is meant to be dropped, unless it is just below zero.
+const FAR: Range<u32> = 1 << 20..(1u32 << 16).wrapping_neg();
+
+/// One of the accesses of a site.
+#[derive(Clone, Copy)]
+pub struct Member {
+    pub pc: u64,
+    pub offset: i32,
+    /// Its receipts within its block: for LDS, and for other memory.
+    pub receipts: [Receipt; 2],
+    /// Whether its block goes on to a barrier, or ends, without having waited for it.
+    pub is_open: bool,
+}
+
+/// Takes the lanes, the base, the lanes with uninitialised data and, if it counts drops, EXEC; then
+/// `low`, `high` if that varies, and a store's data with how that differs from its twin. Gives how
+/// each loaded dword differs from its twin. A scalar load has one output, with a lane for each.
+pub struct Site {
+    pub id: u32,
+    pub access: Access,
+    pub kind: Kind,
+    pub scope: Scope,
+    /// Whether it is one side of a copy between LDS and memory.
+    pub is_transfer: bool,
+    /// Whether the wave learns what was in memory.
+    pub returns: bool,
+    /// Whether the active lanes that do not take part have failed a buffer's range check.
+    pub counts_drops: bool,
+    pub has_high: bool,
+    /// What its block has issued and waited for in front of it.
+    pub stretch: Backlog,
+    pub members: Vec<Member>,
+}
+
+impl Site {
+    pub fn next_id() -> u32 {
+        static NEXT: AtomicU32 = AtomicU32::new(1);
+        NEXT.fetch_add(1, Relaxed)
+    }
+}
+
+/// Some lanes and members of a site, as one wave runs them.
+pub struct Visit<'a> {
+    pub site: &'a Site,
+    pub wave: usize,
+    pub mask: u64,
+    pub members: Range<usize>,
+    pub addresses: Addresses<'a>,
+    /// The lanes that store uninitialised data.
+    pub undefined: u64,
+    pub data: &'a [Lanes],
+    pub differences: &'a [Lanes],
+    pub outputs: &'a mut [Lanes],
+    pub lds: &'a [u8],
+}
+
+/// Addresses that an access may use.
+struct Area {
+    space: Space,
+    bounds: Range<u64>,
+    starts_undefined: bool,
+}
+
+impl Hook for Site {
+    fn run(&self, HookCall { wave, scalars, vectors, outputs, lds, attachments }: HookCall<'_>) {
+        let (group, mask) = (attachments.get::<Group>(), scalars[0]);
+        outputs.as_flattened_mut().fill(0);
+        if self.counts_drops {
+            group.dropped_lanes += u64::from((scalars[3] & !mask).count_ones());
+            if mask == 0 {
+                return;
+            }
+        }
+        let (low, rest) = vectors.split_first().unwrap_or((&[0; _], &[]));
+        let (high, rest) = rest.split_at(self.has_high.into());
+        let (data, differences) = rest.split_at(rest.len() / 2);
+        let (bias, base) = match self.access.space {
+            Space::Lds => (1 << 31, aperture::LDS - (1 << 31)),
+            Space::Scratch => (1 << 31, aperture::SCRATCH - (1 << 31)),
+            Space::Global | Space::Flat => (0, scalars[1]),
+        };
+        let addresses = Addresses { base, low, high: high.first(), scale: self.access.scale, bias };
+        let (members, undefined) = (0..self.members.len(), scalars[2]);
+        let mut visit = Visit {
+            site: self,
+            wave,
+            mask,
+            members,
+            addresses,
+            undefined,
+            data,
+            differences,
+            outputs,
+            lds,
+        };
+        if !visit.try_whole(group) {
+            visit.piecemeal(group);
+        }
+    }
+}
+
+impl<'a> Visit<'a> {
+    /// The member that a piece of the footprint names.
+    #[inline]
+    pub fn member(&self, index: u32) -> &'a Member {
+        &self.site.members[self.members.start + index as usize]
+    }
+
+    #[inline]
+    pub fn address(&self, member: &Member, lane: usize) -> u64 {
+        self.addresses.of(lane).wrapping_add_signed(member.offset.into())
+    }
+
+    fn first_lane(&self) -> usize {
+        self.mask.trailing_zeros() as usize
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.site.access.bytes.into()
+    }
+
+    /// The memory that an address is meant for, whether or not it lies within.
+    #[inline]
+    fn space_of(&self, address: u64) -> Space {
+        // Slightly negative offsets miss the apertures.
+        match (self.site.access.space, address.wrapping_add(1 << 16) & !u64::from(u32::MAX)) {
+            (Space::Flat, aperture::LDS) => Space::Lds,
+            (Space::Flat, aperture::SCRATCH) => Space::Scratch,
+            (Space::Flat, _) => Space::Global,
+            (space, _) => space,
+        }
+    }
+
+    #[inline]
+    fn area(&self, group: &mut Group, address: u64) -> Option<Area> {
+        let space = self.space_of(address);
+        let (bounds, starts_undefined) = match space {
+            Space::Lds => (aperture::LDS..aperture::LDS + u64::from(group.run().lds_bytes), true),
+            Space::Scratch => {
+                (aperture::SCRATCH..aperture::SCRATCH + u64::from(group.run().scratch_bytes), true)
+            }
+            _ => group.find_block(address)?,
+        };
+        Some(Area { space, bounds, starts_undefined })
+    }
+
+    /// Checks the access, unless it does not lie within one area.
+    #[inline]
+    fn try_whole(&mut self, group: &mut Group) -> bool {
+        let address = self.address(self.member(0), self.first_lane());
+        let Some(Area { space, mut bounds, starts_undefined }) = self.area(group, address) else {
+            return false;
+        };
+        if self.site.access.scalar && address.is_multiple_of(self.bytes()) {
+            // Compilers widen an aligned scalar load past the end of its object.
+            bounds.end = bounds.end.max(address + self.bytes());
+        }
+        let addresses = self.addresses;
+        let request = Request {
+            key: (self.site.id, self.members.start, self.wave),
+            members: &self.site.members[self.members.clone()],
+            bytes: self.site.access.bytes,
+            mask: self.mask,
+            addresses: &addresses,
+        };
+        with_footprint(&request, &bounds, |placed| match space {
+            Space::Lds => group.access_lds(self, &placed),
+            Space::Scratch => group.access_scratch(self, &placed),
+            _ => group.access_global(self, &placed, starts_undefined),
+        })
+    }
+
+    /// Sorts the lanes of each member by their areas.
+    #[cold]
+    fn piecemeal(&mut self, group: &mut Group) {
+        let (all_lanes, site) = (self.mask, self.site);
+        for (index, member) in site.members.iter().enumerate() {
+            let mut left = all_lanes;
+            while left != 0 {
+                let first = left.trailing_zeros() as usize;
+                let area = self.area(group, self.address(member, first));
+                let is_inside = |&lane: &usize| {
+                    let start = self.address(member, lane);
+                    let holds = |bounds: &Range<u64>| {
+                        bounds.contains(&start) && bounds.end - start >= self.bytes()
+                    };
+                    area.as_ref().is_some_and(|area| holds(&area.bounds))
+                        && self.addresses.high_of(lane) == self.addresses.high_of(first)
+                };
+                if is_inside(&first) {
+                    let inside =
+                        set_bits(left).filter(is_inside).fold(0, |all, lane| all | 1 << lane);
+                    (self.members, self.mask) = (index..index + 1, inside);
+                    self.try_whole(group);
+                    left &= !inside;
+                } else {
+                    self.stray(group, member, first, area);
+                    left &= left - 1;
+                }
+            }
+        }
+    }
+
+    fn stray(&self, group: &mut Group, member: &Member, lane: usize, area: Option<Area>) {
+        let address = self.address(member, lane);
+        let (rule, memory, size) = match area {
+            Some(Area { space: Space::Lds, .. }) if FAR.contains(&(address as u32)) => {
+                return group.dropped_lanes += 1;
+            }
+            Some(Area { space: Space::Lds, .. }) => {
+                (Rule::LdsOverrun, "LDS", group.run().lds_bytes)
+            }
+            Some(Area { space: Space::Scratch, .. }) => {
+                (Rule::ScratchOverrun, "scratch", group.run().scratch_bytes)
+            }
+            area => {
+                let first_outside = area.map_or(address, |area| area.bounds.end);
+                let describe = || (self.describe(), self.side(group, member, lane));
+                return group.run().report_stray(member.pc, address, first_outside, describe);
+            }
+        };
+        group.run().report(rule, member.pc, None, || {
+            let (what, offset) = (self.describe(), address as i32);
+            let message = format!("{what} at {memory} offset {offset}, but there are {size} bytes");
+            Finding::new(rule, message, self.side(group, member, lane))
+        });
+    }
+
+    /// Such as `a read of 4 bytes`.
+    pub fn describe(&self) -> String {
+        let (noun, bytes) = (self.site.kind.noun(), self.bytes());
+        let article = if noun.starts_with('a') { "an" } else { "a" };
+        format!("{article} {noun} of {bytes} byte{}", if bytes == 1 { "" } else { "s" })
+    }
+
+    pub fn side(&self, group: &Group, member: &Member, lane: usize) -> Side {
+        group.side(member.pc, self.wave, (!self.site.access.scalar).then_some(lane))
+    }
+
+    /// The lanes that touch some bytes of a line, each with those of its own bytes that are meant.
+    pub fn lanes_at(
+        &self,
+        member: &Member,
+        line: u64,
+        bytes: u64,
+    ) -> impl Iterator<Item = (usize, u64)> {
+        set_bits(self.mask).filter_map(move |lane| {
+            let distance = self.address(member, lane).wrapping_sub(line * LINE) as i64;
+            let own = match distance {
+                0..64 => bytes >> distance,
+                -63..0 => bytes << -distance,
+                _ => 0,
+            } & u64::MAX >> (64 - self.bytes());
+            (own != 0).then_some((lane, own))
+        })
+    }
+
+    /// Whether a store leaves some bytes of a line, which now holds `contents`, as they are.
+    pub fn keeps(
+        &self,
+        member: &Member,
+        line: u64,
+        bytes: u64,
+        contents: impl Fn(u64) -> Option<u8>,
+    ) -> bool {
+        self.site.kind == Kind::Write
+            && self.lanes_at(member, line, bytes).all(|(lane, own)| {
+                set_bits(own).all(|byte| {
+                    let new = self.data[byte / 4][lane].to_le_bytes()[byte % 4];
+                    contents(self.address(member, lane) + byte as u64) == Some(new)
+                })
+            })
+    }
+
+    /// Gives garbage to the twins of what a load reads from some bytes of a line.
+    #[cold]
+    pub fn load_undefined(&mut self, group: &mut Group, index: u32, line: u64, bytes: u64) {
+        let (member, dwords) = (self.member(index), self.site.access.dwords());
+        let lanes = Vec::from_iter(self.lanes_at(member, line, bytes));
+        let Some(&(first, _)) = lanes.first().filter(|_| self.site.returns) else { return };
+        for &(lane, own) in &lanes {
+            for dword in 0..dwords {
+                let place = self.address(member, lane) / 4 + dword as u64;
+                let output = (self.members.start + index as usize) * dwords + dword;
+                let (output, lane) =
+                    if self.site.access.scalar { (0, dword) } else { (output, lane) };
+                self.outputs[output][lane] |= garbage_in(own >> (4 * dword), place);
+            }
+        }
+        let lanes = lanes.iter().fold(0, |all, &(lane, _)| all | 1 << lane);
+        self.note_origin(
+            group,
+            member,
+            if self.site.access.scalar { u64::MAX } else { lanes },
+            first,
+        );
+    }
+
+    pub fn note_origin(&self, group: &mut Group, member: &Member, lanes: u64, first: usize) {
+        let address = self.address(member, first);
+        let space = self.space_of(address);
+        let address = if space == Space::Global { address } else { address & u64::from(u32::MAX) };
+        group.waves[self.wave].origins.add(Origin { pc: member.pc, space, lanes, address });
+    }
+
+    /// The bytes of a line that a store or an atomic leaves uninitialised.
+    pub fn stored_undefined(&self, member: &Member, line: u64) -> u64 {
+        let lanes = set_bits(self.undefined & self.mask).map(|lane| {
+            let dwords = self.differences.iter().rev();
+            let own = match self.site.kind {
+                Kind::Write => dwords.fold(0, |own, dword| own << 4 | nonzero_bytes(dword[lane])),
+                _ => u64::MAX >> (64 - self.bytes()),
+            };
+            match self.address(member, lane).wrapping_sub(line * LINE) as i64 {
+                distance @ 0..64 => own << distance,
+                distance @ -63..0 => own >> -distance,
+                _ => 0,
+            }
+        });
+        lanes.fold(0, |all, bytes| all | bytes)
+    }
+}

@@ -1,0 +1,86 @@
+//! The options of `--check`, and what becomes of its findings.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result, anyhow};
+use wavesmith_observe::check::{Finding, Log, Suppressions, Totals};
+
+use crate::output::{OutputFile, say};
+
+const FINDINGS_STATUS: u8 = 66;
+
+/// What turns off the pools of well-known frameworks, so that each tensor is an allocation.
+const WITHOUT_POOLS: [(&str, &str); 4] = [
+    ("PYTORCH_NO_HIP_MEMORY_CACHING", "1"),
+    ("PYTORCH_NO_CUDA_MEMORY_CACHING", "1"),
+    ("XLA_PYTHON_CLIENT_ALLOCATOR", "platform"),
+    // Streams that share a queue are in order here, and would hide their races.
+    ("GPU_MAX_HW_QUEUES", "16"),
+];
+
+#[derive(clap::Args)]
+pub struct CheckOptions {
+    /// Find bad accesses, uninitialised data, races, missing waits and divergent barriers
+    #[arg(long)]
+    pub check: bool,
+
+    /// Write the findings of --check to this file, as SARIF
+    #[arg(long, value_name = "FILE", requires = "check")]
+    report: Option<PathBuf>,
+
+    /// Silence the findings that this file lists, as RULE:PATTERN lines
+    #[arg(long, value_name = "FILE", requires = "check")]
+    suppressions: Option<PathBuf>,
+}
+
+impl CheckOptions {
+    /// Refuses now what would otherwise fail only after the run.
+    pub fn findings(&self) -> Result<Option<Findings>> {
+        let report = self.report.as_deref().map(OutputFile::create).transpose()?;
+        let mut suppressions = Suppressions::default();
+        if let Some(path) = &self.suppressions {
+            report.iter().try_for_each(|report| report.spare(path))?;
+            let read =
+                || std::fs::read_to_string(path)?.parse().map_err(|cause| anyhow!("{cause}"));
+            suppressions = read().with_context(|| path.display().to_string())?;
+        }
+        Ok(self.check.then(|| Findings { log: Log::new(suppressions), report }))
+    }
+
+    /// Sets the variables that make a program easier to check, unless the user has.
+    pub fn prepare(&self, program: &mut Command) {
+        let is_unset = |(name, _): &(&str, &str)| self.check && std::env::var_os(name).is_none();
+        program.envs(WITHOUT_POOLS.into_iter().filter(is_unset));
+    }
+}
+
+/// The findings of a run, which are shown as they arrive.
+pub struct Findings {
+    log: Log,
+    report: Option<OutputFile>,
+}
+
+impl Findings {
+    pub fn add(&mut self, finding: Finding) {
+        self.log.add(finding).inspect(|finding| say(&finding.to_string()));
+    }
+
+    pub fn count(&mut self, totals: Totals) {
+        self.log.count(totals);
+    }
+
+    /// Sums them up, and returns the exit status that they call for, if any.
+    pub fn finish(self) -> Result<Option<ExitCode>> {
+        say(&format!("check: {}", self.log));
+        if let Some(mut report) = self.report {
+            let text = format!("{:#}\n", self.log.sarif());
+            report
+                .write_all(text.as_bytes())
+                .with_context(|| format!("cannot write {}", report.path().display()))?;
+            report.commit()?;
+        }
+        Ok(self.log.has_findings().then_some(FINDINGS_STATUS.into()))
+    }
+}
