@@ -135,7 +135,7 @@ impl Checker {
             race = race
                 .or_else(|| line.records.iter().find(races).map(|old| (address(old), old.stamp)));
             if kind == Kind::Write {
-                line.overwrite(Record { bytes, stamp });
+                line.supersede(Record { bytes, stamp });
                 line.defined |= bytes;
             } else {
                 line.share(Record { bytes, stamp }, is_before);

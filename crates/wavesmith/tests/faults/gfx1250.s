@@ -13,8 +13,10 @@ kernel address_overwritten
 kernel copy_open_at_the_barrier, 512
     arguments
     v_xor_b32 v2, 128, v1
-    global_load_async_to_lds_b32 v1, v1, s[6:7] // finds lds-race
-    global_load_async_to_lds_b32 v1, v1, s[6:7] offset:256
+    v_mov_b32 v4, v1
+    v_mov_b32 v5, v1
+    global_load_async_to_lds_b32 v4, v1, s[6:7] // finds lds-race
+    global_load_async_to_lds_b32 v5, v1, s[6:7] offset:256
     s_wait_asynccnt 1 // fix
     s_barrier_signal -1
     s_barrier_wait -1

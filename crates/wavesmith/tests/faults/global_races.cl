@@ -134,3 +134,24 @@ KERNEL(update_without_a_lock) {
     *out += in[G]; // finds global-race
     __atomic_store_n(&out[512], 0, __ATOMIC_RELEASE); // fix
 }
+
+// The twin has a plain flag between full fences, as rocBLAS does.
+// case plain_flag_without_fences --grid 2 --block 32
+KERNEL(plain_flag_without_fences) {
+    if (G == 1) {
+        out[T] = T + 1; // finds global-race
+        FENCE(SEQ_CST, "agent"); // fix
+        OPAQUE(n);
+        if (T == 0)
+            out[512] = 1;
+        FENCE(SEQ_CST, "agent");
+    } else {
+        int flag = 512;
+        OPAQUE(flag);
+        while (out[flag] == 0)
+            FENCE(SEQ_CST, "agent");
+        FENCE(SEQ_CST, "agent");
+        int value = out[T]; // finds global-race
+        in[T] = value;
+    }
+}

@@ -1,12 +1,13 @@
 //! The bytes that a wave's access touches, line by line.
 //!
 //! The lanes of one instruction mostly lie at the same distances each time. So each thread keeps
-//! the last footprint of each site and wave, and a vector comparison finds it again.
+//! the footprints that each site has had, and a vector comparison finds one again.
 
 use std::cell::RefCell;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
+use wavesmith_machine::EngineKind;
 use wavesmith_semantics::ir::{Lanes, MAX_LANES};
 use wavesmith_semantics::set_bits;
 
@@ -15,7 +16,9 @@ use super::site::Member;
 /// The bytes in a line, so that a `u64` has a bit for each.
 pub const LINE: u64 = 64;
 
-const SLOTS: usize = 4096;
+/// How many footprints a thread keeps, and how many of them one site may have.
+const SLOTS: usize = 8192;
+const SLOTS_OF_A_SITE: u64 = 128;
 
 /// Where each lane's access goes, before its constant offset.
 #[derive(Clone, Copy)]
@@ -71,8 +74,8 @@ pub fn for_each_line(Range { mut start, end }: Range<i64>, mut each: impl FnMut(
 
 /// What a site asks the cache.
 pub struct Request<'a> {
-    /// The site, its first member that is meant, and the wave.
-    pub key: (u32, usize, usize),
+    /// The site, and its first member that is meant.
+    pub key: (u32, usize),
     pub members: &'a [Member],
     pub bytes: u8,
     pub mask: u64,
@@ -87,8 +90,8 @@ pub struct Footprint {
     /// The least and the greatest of those distances.
     spread: [i64; 2],
     /// The bytes that the lanes touch without the members' offsets, from the first one's address.
+    /// Sorting them pays only for a pattern that comes again, so until then there are none.
     runs: Vec<Range<i64>>,
-    is_sorted: bool,
     /// The bytes from the lowest to the highest, with the offsets.
     extent: Range<i64>,
     /// The place in its line of the first lane's address, for which `pieces` holds.
@@ -111,63 +114,82 @@ pub fn with_footprint(request: &Request, bounds: &Range<u64>, visit: impl FnOnce
     thread_local! {
         static CACHE: RefCell<Vec<Option<Box<Footprint>>>> = RefCell::new((0..SLOTS).map(|_| None).collect());
     }
+    let slot = request.slot();
     CACHE.with_borrow_mut(|cache| {
-        let (site, member, wave) = request.key;
-        let slot = &mut cache[((site as usize + member * 61) * 16 + wave) % SLOTS];
-        slot.get_or_insert_with(Footprint::new).place(request, bounds).map(visit).is_some()
+        cache[slot].get_or_insert_with(Footprint::new).place(request, bounds).map(visit).is_some()
     })
+}
+
+impl Request<'_> {
+    /// How many bytes each lane that takes part is from the first.
+    #[inline(always)]
+    fn distances(&self) -> impl Iterator<Item = i64> {
+        let &Addresses { low, bias, scale, .. } = self.addresses;
+        let index = move |lane: usize| i64::from(low[lane % MAX_LANES] ^ bias);
+        let first = index(self.mask.trailing_zeros() as usize);
+        set_bits(self.mask).map(move |lane| (index(lane) - first) << scale)
+    }
+
+    /// Samples the lanes that tell the usual strides, tiles and swizzles apart.
+    #[inline]
+    fn slot(&self) -> usize {
+        const MIX: u64 = 0x9e37_79b9_7f4a_7c15;
+        let (low, first) = (self.addresses.low, self.mask.trailing_zeros() as usize % MAX_LANES);
+        let distance =
+            |lane: usize| low[lane].wrapping_sub(low[first]) * (self.mask >> lane & 1) as u32;
+        let sampled = [1, 2, 4, 8, 16, 32]
+            .iter()
+            .fold(self.mask, |hash, step| hash.rotate_left(9) ^ u64::from(distance(first ^ step)));
+        let site = (u64::from(self.key.0) << 8 | self.key.1 as u64).wrapping_mul(MIX) >> 32;
+        (site + (sampled.wrapping_mul(MIX) >> (64 - SLOTS_OF_A_SITE.ilog2()))) as usize % SLOTS
+    }
+}
+
+/// Compiles a loop over lanes for AVX2 too, and runs that where the host has it.
+#[inline(always)]
+fn vectorised<T>(body: impl FnOnce() -> T) -> T {
+    #[target_feature(enable = "avx2,bmi1,bmi2")]
+    fn with_avx2<T>(body: impl FnOnce() -> T) -> T {
+        body()
+    }
+    static HAS_AVX2: LazyLock<bool> = LazyLock::new(|| EngineKind::Avx2.is_available());
+    // SAFETY: that engine needs these instructions too.
+    if *HAS_AVX2 { unsafe { with_avx2(body) } } else { body() }
 }
 
 /// Whether `lanes[n] - first` is `distances[n]` wherever `active[n]` is set.
 #[inline(always)]
 fn lie_at(lanes: &Lanes, first: u32, distances: &Lanes, active: &Lanes) -> bool {
-    #[inline(always)]
-    fn compare(lanes: &Lanes, first: u32, distances: &Lanes, active: &Lanes) -> bool {
-        let errors =
-            (0..MAX_LANES).map(|n| (lanes[n].wrapping_sub(first) ^ distances[n]) & active[n]);
-        errors.fold(0, |any, error| any | error) == 0
-    }
-    #[target_feature(enable = "avx2")]
-    fn with_avx2(lanes: &Lanes, first: u32, distances: &Lanes, active: &Lanes) -> bool {
-        compare(lanes, first, distances, active)
-    }
-    if is_x86_feature_detected!("avx2") {
-        // SAFETY: the host has AVX2.
-        unsafe { with_avx2(lanes, first, distances, active) }
-    } else {
-        compare(lanes, first, distances, active)
-    }
+    vectorised(
+        #[inline(always)]
+        || {
+            let mut errors = 0;
+            for lane in 0..MAX_LANES {
+                errors |= (lanes[lane].wrapping_sub(first) ^ distances[lane]) & active[lane];
+            }
+            errors == 0
+        },
+    )
 }
 
 impl Footprint {
+    #[cold]
     fn new() -> Box<Self> {
-        let (key, spread, runs, is_sorted, extent, alignment, pieces) = Default::default();
+        let (key, spread, runs, extent, alignment, pieces) = Default::default();
         let (active, distances) = ([0; _], [0; _]);
-        Box::new(Self {
-            key,
-            active,
-            distances,
-            spread,
-            runs,
-            is_sorted,
-            extent,
-            alignment,
-            pieces,
-        })
+        Box::new(Self { key, active, distances, spread, runs, extent, alignment, pieces })
     }
 
     #[inline]
     fn place(&mut self, request: &Request, bounds: &Range<u64>) -> Option<Placed<'_>> {
-        let &Request { key: (site, member, _), members, mask, addresses, .. } = request;
-        let first = mask.trailing_zeros() as usize;
+        let &Request { key: (site, member), members, mask, addresses, .. } = request;
+        let first = mask.trailing_zeros() as usize % MAX_LANES;
         let index = i64::from(addresses.low[first] ^ addresses.bias);
         let is_known = self.key == (site, member, members.len(), mask)
             && self.spread.iter().all(|distance| u32::try_from(index + distance).is_ok())
             && lie_at(addresses.low, addresses.low[first], &self.distances, &self.active);
         if !is_known {
-            self.learn(request);
-        } else if !self.is_sorted {
-            self.sort();
+            self.measure(request);
         }
         if addresses.high.is_some_and(|high| !lie_at(high, high[first], &[0; _], &self.active)) {
             return None;
@@ -178,47 +200,89 @@ impl Footprint {
         if extent.start < bounds.start || extent.end > bounds.end || extent.is_empty() {
             return None;
         }
-        if self.alignment != Some(address % LINE) {
-            self.cut(members, address % LINE);
+        if !is_known {
+            self.cut_lanes(request, address % LINE);
+        } else if self.alignment != Some(address % LINE) {
+            self.cut_runs(request, address % LINE);
         }
         Some(Placed { first_line: address / LINE, pieces: &self.pieces, extent })
     }
 
-    fn learn(&mut self, &Request { key, members, bytes, mask, addresses }: &Request) {
-        if self.key.3 != mask {
-            self.active = std::array::from_fn(|lane| (mask >> lane & 1) as u32 * u32::MAX);
-        }
-        let first = addresses.low[mask.trailing_zeros() as usize];
-        self.key = (key.0, key.1, members.len(), mask);
-        self.distances = addresses.low.map(|low| low.wrapping_sub(first));
-        self.runs.clear();
-        let (mut least, mut greatest) = (0, 0);
-        for lane in set_bits(mask) {
-            let distance =
-                i64::from(addresses.low[lane] ^ addresses.bias) - i64::from(first ^ addresses.bias);
-            (least, greatest) = (least.min(distance), greatest.max(distance));
-            let start = distance << addresses.scale;
-            extend(&mut self.runs, start..start + i64::from(bytes));
-        }
+    #[inline(never)]
+    fn measure(&mut self, &Request { key, members, bytes, mask, addresses }: &Request) {
+        let (low, bias) = (addresses.low, addresses.bias);
+        let (first, has_mask) = (low[mask.trailing_zeros() as usize], self.key.3 == mask);
+        let extremes = vectorised(
+            #[inline(always)]
+            || {
+                for (lane, active) in self.active.iter_mut().enumerate().filter(|_| !has_mask) {
+                    *active = ((mask >> lane & 1) as u32).wrapping_neg();
+                }
+                let (mut least, mut greatest) = (u32::MAX, 0);
+                for ((&low, &active), distance) in
+                    low.iter().zip(&self.active).zip(&mut self.distances)
+                {
+                    *distance = low.wrapping_sub(first);
+                    (least, greatest) =
+                        (least.min(low ^ bias | !active), greatest.max((low ^ bias) & active));
+                }
+                [least, greatest]
+            },
+        );
+        self.spread = extremes.map(|index| i64::from(index) - i64::from(first ^ bias));
+        let [least, greatest] = self.spread.map(|distance| distance << addresses.scale);
         let offsets = || members.iter().map(|member| i64::from(member.offset));
-        self.extent = (least << addresses.scale) + offsets().min().unwrap_or(0)
-            ..(greatest << addresses.scale) + offsets().max().unwrap_or(0) + i64::from(bytes);
-        (self.spread, self.is_sorted, self.alignment) =
-            ([least, greatest], self.runs.len() == 1, None);
+        self.extent = least + offsets().min().unwrap_or(0)
+            ..greatest + offsets().max().unwrap_or(0) + i64::from(bytes);
+        (self.key, self.alignment) = ((key.0, key.1, members.len(), mask), None);
+        self.runs.clear();
     }
 
-    /// Joins the runs that touch. That pays only for a pattern that comes again.
-    fn sort(&mut self) {
-        let mut runs = std::mem::take(&mut self.runs);
-        runs.sort_unstable_by_key(|run| run.start);
-        runs.into_iter().for_each(|run| extend(&mut self.runs, run));
-        (self.is_sorted, self.alignment) = (true, None);
+    /// Makes the pieces of a pattern that may never come again, in the order of the lanes.
+    #[inline(never)]
+    fn cut_lanes(&mut self, request: &Request, alignment: u64) {
+        let (pieces, own) = (Arc::make_mut(&mut self.pieces), u64::MAX >> (64 - request.bytes));
+        pieces.clear();
+        vectorised(
+            #[inline(always)]
+            || {
+                for (member, Member { offset, .. }) in (0..).zip(request.members) {
+                    let mut last = Piece { bytes: 0, line: 0, member };
+                    for distance in request.distances() {
+                        let start = distance + i64::from(*offset) + alignment as i64;
+                        let (line, byte) =
+                            ((start >> LINE.ilog2()) as i32, start & (LINE as i64 - 1));
+                        if line != last.line && last.bytes != 0 {
+                            pieces.push(last);
+                            last.bytes = 0;
+                        }
+                        (last.line, last.bytes) = (line, last.bytes | own << byte);
+                        if byte + i64::from(request.bytes) > LINE as i64 {
+                            pieces.push(last);
+                            (last.line, last.bytes) = (line + 1, own >> (LINE as i64 - byte));
+                        }
+                    }
+                    pieces.push(last);
+                }
+            },
+        );
     }
 
-    fn cut(&mut self, members: &[Member], alignment: u64) {
+    #[inline(never)]
+    fn cut_runs(&mut self, request: &Request, alignment: u64) {
+        if self.runs.is_empty() {
+            self.runs
+                .extend(request.distances().map(|start| start..start + i64::from(request.bytes)));
+            self.runs.sort_unstable_by_key(|run| run.start);
+            self.runs.dedup_by(|run, last| {
+                let touches = run.start <= last.end;
+                last.end = if touches { run.end } else { last.end };
+                touches
+            });
+        }
         let pieces = Arc::make_mut(&mut self.pieces);
         pieces.clear();
-        for (member, Member { offset, .. }) in (0..).zip(members) {
+        for (member, Member { offset, .. }) in (0..).zip(request.members) {
             let shift = i64::from(*offset) + alignment as i64;
             for run in &self.runs {
                 for_each_line(run.start + shift..run.end + shift, |line, bytes| {
@@ -232,15 +296,5 @@ impl Footprint {
             }
         }
         self.alignment = Some(alignment);
-    }
-}
-
-#[inline]
-fn extend(runs: &mut Vec<Range<i64>>, run: Range<i64>) {
-    match runs.last_mut() {
-        Some(last) if (last.start..=last.end).contains(&run.start) => {
-            last.end = last.end.max(run.end)
-        }
-        _ => runs.push(run),
     }
 }

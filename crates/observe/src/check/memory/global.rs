@@ -65,19 +65,18 @@ impl Group {
         slot
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn access_global(&mut self, visit: &mut Visit, placed: &Placed, starts_undefined: bool) {
         let (site, wave, first) = (visit.site, visit.wave, visit.member(0));
-        let time =
-            self.order_access(wave, site.kind, site.scope, (&site.stretch, first.receipts[1]));
+        let (order, is_word) =
+            (&mut self.waves[wave].order, placed.extent.end - placed.extent.start <= 8);
+        order.has_read_a_word |= is_word && site.kind == Kind::Read && !site.access.scalar;
+        let is_flag = is_word && site.kind == Kind::Write && order.has_just_fenced;
+        let (kind, scope) =
+            if is_flag { (Kind::Echo, Scope::Device) } else { (site.kind, site.scope) };
+        let time = self.order_access(wave, site.kind, scope, (&site.stretch, first.receipts[1]));
         if placed.extent.start < aperture::GWS {
-            let stamp = Stamp::new(
-                self.run().operation.id,
-                self.index,
-                wave,
-                time,
-                (site.kind, site.scope),
-            );
+            let stamp = Stamp::new(self.run().operation.id, self.index, wave, time, (kind, scope));
             self.touch_lines(visit, placed, stamp, starts_undefined);
         }
         if site.returns && site.scope != Scope::Wave {
@@ -99,62 +98,49 @@ impl Group {
         stamp: Stamp,
         starts_undefined: bool,
     ) {
-        let (kind, entry) = (stamp.kind(), self.run().operation.entry);
-        let (number, is_plain_read) =
-            (self.run().number, kind == Kind::Read && stamp.scope() == Scope::Wave);
+        let (kind, entry, number) = (stamp.kind(), self.run().operation.entry, self.run().number);
+        let is_plain_read = kind == Kind::Read && stamp.scope() == Scope::Wave;
+        let members = &visit.site.members[visit.members.clone()];
         let stamp_of =
-            |visit: &Visit, member| stamp.at(visit.member(member).pc.wrapping_sub(entry) as i32);
+            |member: u32| stamp.at(members[member as usize].pc.wrapping_sub(entry) as i32);
         if kind == Kind::Write {
-            note_store(stamp_of(visit, 0).signature());
+            note_store(stamp_of(0).signature());
         }
-        let page_of = |piece: &Piece| piece.line(placed.first_line) / PAGE_LINES;
-        let mut unwritten = Vec::new();
-        for pieces in placed.pieces.chunk_by(|a, b| page_of(a) == page_of(b)) {
-            let slot = self.find_chunk(pieces[0].line(placed.first_line));
+        let wanted_defined = if starts_undefined && !kind.is_write() { u64::MAX } else { 0 };
+        let (mut unwritten, mut rest) = (Vec::new(), &placed.pieces[..]);
+        while let Some(first) = rest.first().map(|piece| piece.line(placed.first_line)) {
+            let slot = self.find_chunk(first);
             let (_, chunk) = self.recent.chunks[slot].as_ref().expect("it has just been found");
-            let (page, mut lines) = (chunk.page(pieces[0].line(placed.first_line)), None);
-            for piece @ &Piece { bytes, member, .. } in pieces {
-                let line = piece.line(placed.first_line);
+            let (mut page_number, mut page, mut lines) =
+                (first / PAGE_LINES, chunk.page(first), None);
+            while let [piece @ Piece { bytes, member, .. }, later @ ..] = rest {
+                let (line, bytes, member) = (piece.line(placed.first_line), *bytes, *member);
+                if (line ^ first) >= CHUNK / LINE {
+                    break;
+                } else if line / PAGE_LINES != page_number {
+                    (page_number, page, lines) = (line / PAGE_LINES, chunk.page(line), None);
+                }
                 let quiet_for = &page.quiet_for[(line % PAGE_LINES) as usize];
+                rest = later;
                 if is_plain_read && quiet_for.load(Relaxed) == number {
                     continue;
                 }
-                let state = &mut lines.get_or_insert_with(|| lock(&page.lines)).each()
-                    [(line % PAGE_LINES) as usize];
-                let mut record = Record { bytes, stamp: stamp_of(visit, member) };
-                let is_rival = |old: &Record| {
-                    old.bytes & bytes != 0
-                        && kind.clashes_with(old.stamp.kind())
-                        && !self.is_plainly_before(&old.stamp, &stamp)
-                };
-                let mut has_raced = false;
-                if state.records.iter().any(is_rival) {
-                    has_raced = self.look_for_race(visit, (member, line), state, &mut record);
-                    if !has_raced {
-                        self.recognise_flags(state, &mut record);
-                    }
-                }
-                if kind != Kind::Write
-                    && starts_undefined
-                    && bytes & !state.defined != 0
-                    && !has_raced
-                {
-                    unwritten.push((member, line, bytes & !state.defined));
-                }
-                let mut is_quiet = false;
-                if kind == Kind::Write {
-                    state.overwrite(record);
+                let lines = lines.get_or_insert_with(|| lock(&page.lines)).each();
+                let state = &mut lines[(line % PAGE_LINES) as usize];
+                let record = Record { bytes, stamp: stamp_of(member) };
+                let is_alone = state.records.len() <= 3
+                    && state.records.iter().all(|old| self.is_plainly_before(&old.stamp, &stamp));
+                let (has_raced, is_saturated) = if is_alone {
+                    state.supersede(record);
+                    (false, false)
                 } else {
-                    let saturated = state.share(record, |old| self.is_plainly_before(old, &stamp));
-                    let is_settled = |old: &Record| {
-                        old.stamp.kind() == Kind::Read
-                            || old.stamp.operation() != stamp.operation()
-                                && self.is_plainly_before(&old.stamp, &stamp)
-                    };
-                    is_quiet = saturated == u64::MAX
-                        && is_plain_read
-                        && (!starts_undefined || state.defined == u64::MAX)
-                        && state.records.iter().all(is_settled);
+                    self.touch_shared(visit, (member, line), state, record)
+                };
+                let is_quiet =
+                    is_saturated && is_plain_read && wanted_defined & !state.defined == 0;
+                quiet_for.store(if is_quiet { number } else { 0 }, Relaxed);
+                if bytes & wanted_defined & !state.defined != 0 && !has_raced {
+                    unwritten.push((member, line, bytes & !state.defined));
                 }
                 if kind != Kind::Read {
                     state.defined |= bytes;
@@ -163,12 +149,39 @@ impl Group {
                         state.defined &= !visit.stored_undefined(visit.member(member), line);
                     }
                 }
-                quiet_for.store(if is_quiet { number } else { 0 }, Relaxed);
             }
         }
         for (member, line, bytes) in unwritten {
             self.read_unwritten(visit, member, line, bytes);
         }
+    }
+
+    /// Adds an access to a line that others may use at the same time. Says whether it races, and
+    /// whether the dispatch's further reads there can show nothing new.
+    #[inline(never)]
+    fn touch_shared(
+        &self,
+        visit: &Visit,
+        place: (u32, u64),
+        state: &mut Line,
+        mut new: Record,
+    ) -> (bool, bool) {
+        let (Record { bytes, stamp }, mut has_rival, mut is_settled) = (new, false, true);
+        for old in state.records.iter().filter(|old| stamp.kind().clashes_with(old.stamp.kind())) {
+            let is_before = self.is_plainly_before(&old.stamp, &stamp);
+            has_rival |= old.bytes & bytes != 0 && !is_before;
+            is_settled &= is_before && old.stamp.operation() != stamp.operation();
+        }
+        let has_raced = has_rival && self.look_for_race(visit, place, state, &mut new);
+        if has_rival && !has_raced {
+            self.recognise_flags(state, &mut new);
+        }
+        if stamp.kind().is_write() {
+            state.supersede(new);
+            return (has_raced, false);
+        }
+        let saturated = state.share(new, |old| self.is_plainly_before(old, &stamp));
+        (has_raced, is_settled && saturated == u64::MAX)
     }
 
     /// A store that atomics may meet at any time is one itself, though its instruction may not say so.

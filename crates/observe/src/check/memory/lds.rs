@@ -19,7 +19,7 @@ const FIRST_LINE: u64 = aperture::LDS / LINE;
 const NO_ENTRY: u32 = u32::MAX;
 
 /// A wave forgets its finished accesses when it has this many, and not only at barriers.
-const MAX_OPEN: usize = 256;
+const MAX_OPEN: usize = 32;
 
 /// One line, in the interval that it was last touched in.
 #[derive(Clone, Default)]
@@ -174,7 +174,7 @@ impl Lds {
 }
 
 impl Group {
-    #[inline]
+    #[inline(never)]
     pub fn access_lds(&mut self, visit: &mut Visit, placed: &Placed) {
         let (kind, wave) = (visit.site.kind, visit.wave);
         if self.waves[wave].opened.has_transfers {

@@ -16,7 +16,7 @@ pub enum Kind {
     Update,
     /// An exchange, or a compare-and-swap. Compilers start their loops with a plain load.
     Swap,
-    /// A write of what another wave had written there already.
+    /// A write that reads may meet at any time: of a flag, or of what another wave has written.
     Echo,
 }
 

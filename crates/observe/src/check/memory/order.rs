@@ -67,7 +67,11 @@ pub struct WaveOrder {
     /// The widest scope in which it has read a flag, and whether it has read any since its barrier.
     heard: Scope,
     pub has_heard_in_interval: bool,
+    /// Whether it has read a single word with a plain load, as older code reads its flags.
+    pub has_read_a_word: bool,
     has_acquired: bool,
+    /// Whether it has stored nothing since a full fence, after which such code raises a flag.
+    pub has_just_fenced: bool,
     /// Whether it has accessed memory, or finished a store, since it last raised a flag for all.
     has_news: bool,
     has_settled_news: bool,
@@ -100,7 +104,11 @@ impl WaveOrder {
     }
 
     pub fn invalidate(&mut self) {
+        if self.has_read_a_word {
+            self.hear(Scope::Device);
+        }
         self.has_acquired |= self.heard == Scope::Device;
+        self.has_just_fenced = true;
     }
 }
 
@@ -162,6 +170,7 @@ impl Group {
         let wave = &mut self.waves[index];
         if kind == Kind::Write {
             wave.order.unfinished = Some(wave.backlog.receipt(receipt));
+            wave.order.has_just_fenced = false;
         }
         wave.order.has_news |= matches!(kind, Kind::Read | Kind::Write);
         wave.order.time
@@ -197,7 +206,7 @@ impl Group {
     }
 
     /// Whether an earlier access comes before `now`, by a barrier or by the order of queues.
-    #[inline]
+    #[inline(always)]
     pub fn is_plainly_before(&self, earlier: &Stamp, now: &Stamp) -> bool {
         if earlier.operation() != now.operation() {
             return self.run().operation.follows(earlier.operation());

@@ -18,8 +18,8 @@ const CHUNK_PAGES: u64 = 512;
 const PAGE: u64 = PAGE_LINES * LINE;
 pub const CHUNK: u64 = CHUNK_PAGES * PAGE;
 
-/// The most reads and atomics that a line remembers.
-const MAX_SHARERS: usize = 12;
+/// The most reads and atomics in no set order that a line remembers.
+const MAX_SHARERS: usize = 6;
 
 /// Who made an access, when and how.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,6 +57,7 @@ impl Stamp {
         Self { offset, ..self }
     }
 
+    #[inline]
     pub fn as_echo(self) -> Self {
         Self { how: self.how & !7 | Kind::Echo as u32, ..self }
     }
@@ -125,36 +126,49 @@ pub struct Line {
 }
 
 impl Line {
-    /// Adds a write, which hides all that came before.
-    #[inline]
-    pub fn overwrite(&mut self, Record { mut bytes, stamp }: Record) {
-        let hidden = bytes;
-        self.records.retain(|old| {
-            bytes |= if old.stamp == stamp { old.bytes } else { 0 };
-            old.bytes &= !hidden;
-            old.bytes != 0 && old.stamp != stamp
+    /// Lets `keep` narrow each record, and then adds one.
+    #[inline(always)]
+    fn add(&mut self, mut new: Record, keep: impl Fn(&Stamp) -> u64) {
+        let (records, mut count) = (&mut self.records[..], 0);
+        for index in 0..records.len() {
+            let Record { bytes, stamp } = records[index];
+            new.bytes |= if stamp == new.stamp { bytes } else { 0 };
+            let bytes = if stamp == new.stamp { 0 } else { bytes & keep(&stamp) };
+            records[count] = Record { bytes, stamp };
+            count += usize::from(bytes != 0);
+        }
+        self.records.truncate(count);
+        if new.bytes != 0 {
+            self.records.push(new);
+        }
+    }
+
+    /// Adds a write, or an access that all the others come before.
+    #[inline(always)]
+    pub fn supersede(&mut self, new: Record) {
+        let is_write = new.stamp.kind().is_write();
+        self.add(new, |old| {
+            if is_write || old.is_of_a_sort_with(&new.stamp) { !new.bytes } else { u64::MAX }
         });
-        self.records.push(Record { bytes, stamp });
     }
 
     /// Adds a read or an atomic. Two by different waves are enough to race with any write in their
-    /// workgroup, and two by different workgroups with any at all. Returns the bytes that have those.
-    #[inline]
+    /// workgroup, and two by different workgroups with any at all. Returns the bytes for which
+    /// more would add nothing.
+    #[inline(always)]
     pub fn share(
         &mut self,
         Record { bytes, stamp }: Record,
         is_before: impl Fn(&Stamp) -> bool,
     ) -> u64 {
-        let (mut own, mut own_twice, mut merged) = (0, 0, 0);
+        let (mut mine, mut own, mut own_twice) = (0, 0, 0);
         let (mut first_other, mut by_first, mut by_rest, mut count) = (None, 0, 0, 0);
-        self.records.retain(|old| {
-            if old.stamp == stamp {
-                merged = old.bytes;
-                return false;
-            } else if !old.stamp.is_of_a_sort_with(&stamp) {
-                return true;
+        let is_sibling = |old: &Stamp| (old.who, old.how) == (stamp.who, stamp.how);
+        for old in self.records.iter().filter(|old| old.stamp.is_of_a_sort_with(&stamp)) {
+            if is_sibling(&old.stamp) {
+                mine |= old.bytes;
             } else if is_before(&old.stamp) {
-                old.bytes &= !bytes;
+                continue;
             } else if old.stamp.who == stamp.who {
                 (own, own_twice) = (own | old.bytes, own_twice | own & old.bytes);
             } else if *first_other.get_or_insert(old.stamp.who) == old.stamp.who {
@@ -162,19 +176,22 @@ impl Line {
             } else {
                 by_rest |= old.bytes;
             }
-            count += usize::from(old.bytes != 0);
-            old.bytes != 0
-        });
-        let saturated = by_first & by_rest;
-        let new = if count < MAX_SHARERS { bytes & !(saturated | own_twice) } else { 0 };
-        if new | merged != 0 {
-            self.records.push(Record { bytes: new | merged, stamp });
+            count += 1;
         }
-        if count < MAX_SHARERS {
-            saturated | (new | merged | own) & (by_first | by_rest)
-        } else {
-            u64::MAX
+        if count >= MAX_SHARERS {
+            return u64::MAX;
         }
+        let new = bytes & !(mine | own_twice | by_first & by_rest);
+        if new != 0 {
+            let hidden = if self.records.len() > 2 * MAX_SHARERS { u64::MAX } else { new };
+            let is_hidden =
+                |old: &Stamp| old.is_of_a_sort_with(&stamp) && !is_sibling(old) && is_before(old);
+            self.add(
+                Record { bytes: new, stamp },
+                |old| if is_hidden(old) { !hidden } else { u64::MAX },
+            );
+        }
+        by_first & by_rest | (new | mine | own) & (by_first | by_rest)
     }
 }
 

@@ -173,7 +173,7 @@ impl<'a> Visit<'a> {
         }
         let addresses = self.addresses;
         let request = Request {
-            key: (self.site.id, self.members.start, self.wave),
+            key: (self.site.id, self.members.start),
             members: &self.site.members[self.members.clone()],
             bytes: self.site.access.bytes,
             mask: self.mask,
