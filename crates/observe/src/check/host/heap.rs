@@ -124,10 +124,10 @@ impl Blocks {
 impl Heap {
     /// The runtime has allocated `len` bytes, and `gap` more that nothing may touch.
     pub fn allocated(&self, start: u64, len: u64, gap: u64, starts_undefined: bool, stack: Stack) {
+        self.shadow.clear(start..start + len + gap);
         let mut blocks = lock(&self.blocks);
         let block = Block { starts_undefined, ..blocks.new_block(start, len, gap, stack) };
         blocks.retire(start..block.fence, false);
-        self.shadow.clear(start..block.fence);
         blocks.allocated.insert(start, block);
     }
 
@@ -157,17 +157,16 @@ impl Heap {
         let mut blocks = lock(&self.blocks);
         let Some(fence) = blocks.allocated.get(&start).map(|block| block.fence) else { return };
         blocks.retire(start..fence, false);
+        // A worker that reports a race holds a page of the shadow while it asks for the blocks.
+        drop(blocks);
         self.shadow.clear(start..fence);
     }
 
     /// Forgets every block.
     pub fn clear(&self) {
-        let mut blocks = lock(&self.blocks);
-        blocks
-            .allocated
-            .values()
-            .for_each(|block| self.shadow.clear(block.range.start..block.fence));
-        *blocks = Blocks { tick: blocks.tick, ..Blocks::default() };
+        let starts = Vec::from_iter(lock(&self.blocks).allocated.keys().copied());
+        starts.into_iter().for_each(|start| self.released(start));
+        self.forget_declared();
     }
 
     /// A pool has handed out a part of an allocation.

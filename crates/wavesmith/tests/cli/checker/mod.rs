@@ -1,6 +1,7 @@
 //! `--check`, under `launch`. Its tests under `run` are with ROCm's.
 
 mod faults;
+mod mutants;
 mod reports;
 
 use std::path::Path;

@@ -45,7 +45,10 @@ pub fn mistakes_of_the_host_are_found_and_their_twins_are_not(rocm: Rocm) {
     let folder = scratch_folder();
     let report = folder.path().join("report.sarif");
     let options = ["--check", "--report", report.to_str().unwrap()];
-    for (case, rule, comments) in CASES {
+    // The stream-ordered allocator of ROCm 5.2 crashes.
+    let cases =
+        CASES.into_iter().filter(|it| rocm == Rocm::Recent || !it.0.contains("stream_ordered"));
+    for (case, rule, comments) in cases.clone() {
         let outcome = Outcome::of(run(rocm, &options).arg(case)).exits_with(66);
         let mut found = findings(&report);
         found.iter_mut().for_each(|(_, lines)| lines.sort_unstable());
@@ -54,7 +57,9 @@ pub fn mistakes_of_the_host_are_found_and_their_twins_are_not(rocm: Rocm) {
             "{outcome}"
         );
     }
-    Outcome::of(run(rocm, &options).env("FIXED", "1")).succeeds().reports(&["no findings"]);
+    Outcome::of(run(rocm, &options).args(cases.map(|it| it.0)).env("FIXED", "1"))
+        .succeeds()
+        .reports(&["no findings"]);
 }
 
 pub fn a_finding_names_the_argument_and_the_hosts_calls(rocm: Rocm) {
