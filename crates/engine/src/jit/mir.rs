@@ -197,10 +197,12 @@ pub enum Kind {
     Guard(Guard),
     /// Tied to a host pointer, which becomes the sink if the condition holds.
     Check(Cond),
-    /// `(pointer, mask)`: unless the mask is empty, fills a vector with the 4, 8 or 16 bytes of each
-    /// lane from `first_lane` on, whose offsets are in the frame. Like the next, it does nothing if
-    /// the pointer is the sink.
+    /// `(pointer, mask)`: unless the mask is empty, fills each quarter of a vector with the 4, 8 or
+    /// 16 bytes of that quarter's lanes from `first_lane` on, whose offsets are in the frame. Like
+    /// the next two, it does nothing if the pointer is the sink.
     Collect { bytes: u8, first_lane: u8, displacement: i32 },
+    /// `(pointer, vectors...)`: the inverse for all lanes, of 8 or 16 bytes each.
+    Deposit { displacement: i32 },
     /// `(pointer, mask)`: moves each active lane's bytes from the staging area to its offset, which
     /// is in the frame. The result is a temporary.
     EachLane { transfer: Transfer, bytes: u8, displacement: i32 },

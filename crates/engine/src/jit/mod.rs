@@ -21,6 +21,7 @@ mod lower;
 mod mir;
 mod plan;
 mod prune;
+mod quarters;
 mod runtime;
 mod survey;
 mod versions;

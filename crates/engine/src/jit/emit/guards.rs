@@ -72,7 +72,7 @@ impl<'a> Emitter<'a> {
                         self.copy(class, to, Operand::frame(replacement));
                     }
                 }
-                Kind::EachLane { .. } | Kind::Collect { .. } => {
+                Kind::EachLane { .. } | Kind::Collect { .. } | Kind::Deposit { .. } => {
                     self.jump_on_sink(inst, Cond::Equal, done);
                     self.inst(inst);
                 }

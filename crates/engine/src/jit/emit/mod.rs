@@ -4,8 +4,6 @@ mod guards;
 mod moves;
 mod scattered;
 
-use std::collections::BTreeMap;
-
 use iced_x86::Code::*;
 
 use super::allocate::Allocation;
@@ -33,8 +31,8 @@ struct Emitter<'a> {
     allocation: &'a Allocation,
     marks: Vec<(usize, u32)>,
     detours: Vec<Detour<'a>>,
-    /// The collecting routines that are called, by their bytes and first lane.
-    routines: BTreeMap<(u8, u8), Label>,
+    /// The routine that collects dwords, if it is called.
+    collector: Option<Label>,
 }
 
 /// Instructions to encode out of line.
@@ -50,14 +48,8 @@ pub fn emit(program: Program, allocation: &Allocation, isa: Isa) -> MachineCode 
     pool.resize(pool.len().next_multiple_of(64), 0);
     let entry = pool.len();
     let asm = Assembler::new(pool);
-    let mut e = Emitter {
-        asm,
-        isa,
-        allocation,
-        marks: Vec::new(),
-        detours: Vec::new(),
-        routines: BTreeMap::new(),
-    };
+    let mut e =
+        Emitter { asm, isa, allocation, marks: Vec::new(), detours: Vec::new(), collector: None };
     let labels: Vec<Label> = blocks.iter().map(|_| e.asm.label()).collect();
     // A branch goes straight past an arm that only jumps on.
     let past = |index: usize| match blocks[index].terminator {
@@ -107,9 +99,9 @@ pub fn emit(program: Program, allocation: &Allocation, isa: Isa) -> MachineCode 
     }
     std::mem::take(&mut e.detours).into_iter().for_each(|detour| e.detour(detour));
     let routines = e.asm.position();
-    for ((bytes, first_lane), label) in std::mem::take(&mut e.routines) {
+    if let Some(label) = e.collector {
         e.asm.bind(label);
-        e.collecting_routine(bytes, first_lane);
+        e.collecting_routine();
     }
     MachineCode { bytes: e.asm.finish(), entry, routines, marks: e.marks }
 }
@@ -145,6 +137,7 @@ impl<'a> Emitter<'a> {
             Kind::EachLane { transfer, bytes, displacement } => {
                 self.each_lane(inst, transfer, bytes, displacement);
             }
+            Kind::Deposit { displacement } => self.deposit(inst, displacement),
             Kind::Collect { bytes, first_lane, displacement } => {
                 self.collect(inst, bytes, first_lane, displacement)
             }

@@ -5,58 +5,90 @@ use iced_x86::Code::{self, *};
 use super::{EAX, ECX, Emitter, number, result, scratch};
 use crate::jit::frame;
 use crate::jit::mir::{Base, Class, Cond, FRAME, Inst, Operand, RAX, RCX, Transfer};
+use crate::jit::quarters::*;
 
 impl Emitter<'_> {
-    /// It is long, so it is a call to a routine that all accesses of its kind share.
+    fn either(&mut self, (avx512, avx2): (Code, Code), operands: &[Operand]) {
+        self.asm.op(self.isa.pick(avx512, avx2), operands);
+    }
+
+    /// Loads a lane's offset, and gives its bytes.
+    fn lane(&mut self, base: u8, displacement: i32, lane: usize) -> Operand {
+        self.asm.op(Mov_r32_rm32, &[EAX, Operand::frame(frame::OFFSETS + 4 * lane as i32)]);
+        Operand::Indexed { base, index: RAX, scale: 1, displacement }
+    }
+
+    /// Scalar loads are twice as fast as Zen 5's gather, and read each lane's bytes in one piece, so
+    /// other cores cannot tear them.
     pub(super) fn collect(&mut self, inst: &Inst, bytes: u8, first_lane: u8, displacement: i32) {
-        let done = self.asm.label();
-        self.mask_bits(EAX, inst.operands[1], done);
-        let pointer = Base::Register(number(inst.operands[0]));
-        self.asm.op(Lea_r64_m, &[ECX, Operand::Memory(pointer, displacement)]);
-        let routine = *self.routines.entry((bytes, first_lane)).or_insert_with(|| self.asm.label());
-        self.asm.call(routine);
-        self.copy(Class::Vector, result(inst), scratch(Class::Vector));
+        let (done, base) = (self.asm.label(), number(inst.operands[0]));
+        let (whole, xmm) = (result(inst), scratch(Class::Vector));
+        if !matches!(inst.operands[1], Operand::Immediate(_)) {
+            self.mask_bits(EAX, inst.operands[1], done);
+        }
+        if bytes == 4 {
+            // It is long, so it is a call to a routine that all such accesses share.
+            self.asm.op(Lea_r64_m, &[ECX, Operand::Memory(Base::Register(base), displacement)]);
+            let routine = *self.collector.get_or_insert_with(|| self.asm.label());
+            self.asm.call(routine);
+            self.copy(Class::Vector, whole, xmm);
+            return self.asm.bind(done);
+        }
+        for quarter in 0..self.isa.width() / QUARTER {
+            let (lane, to) =
+                (quarter * QUARTER + usize::from(first_lane), [whole, xmm][quarter.min(1)]);
+            let mut part = self.lane(base, displacement, lane);
+            if bytes == 8 {
+                self.either(LOAD_8, &[to, part]);
+                let next = self.lane(base, displacement, lane + 1);
+                self.either(LOAD_HIGH_8, &[to, to, next]);
+                part = to;
+            }
+            match (quarter, bytes) {
+                (0, 8) => {}
+                (0, _) => self.either(LOAD_16, &[whole, part]),
+                _ => self.either(INSERT_16, &[whole, whole, part, (quarter as i32).into()]),
+            }
+        }
         self.asm.bind(done);
     }
 
-    /// Fills the scratch vector from the offsets to `rcx`. Scalar loads are twice as fast as Zen 5's
-    /// gather, and read each lane's bytes in one piece, so other cores cannot tear them.
-    pub(super) fn collecting_routine(&mut self, bytes: u8, first_lane: u8) {
-        let (xmm, from) = (
-            scratch(Class::Vector),
-            Operand::Indexed { base: RCX, index: RAX, scale: 1, displacement: 0 },
-        );
-        let loads: &[(Code, &[Operand])] = match bytes {
-            4 => &[
-                (VEX_Vmovd_xmm_rm32, &[xmm, from]),
-                (VEX_Vpinsrd_xmm_xmm_rm32_imm8, &[xmm, xmm, from, 1.into()]),
-                (VEX_Vpinsrd_xmm_xmm_rm32_imm8, &[xmm, xmm, from, 2.into()]),
-                (VEX_Vpinsrd_xmm_xmm_rm32_imm8, &[xmm, xmm, from, 3.into()]),
-            ],
-            8 => &[
-                (VEX_Vmovq_xmm_xmmm64, &[xmm, from]),
-                (VEX_Vmovhps_xmm_xmm_m64, &[xmm, xmm, from]),
-            ],
-            _ => &[(VEX_Vmovups_xmm_xmmm128, &[xmm, from])],
-        };
-        let (pieces, staged) =
-            (self.isa.width() as i32 / 4, |piece: i32| Operand::frame(frame::STAGED + 16 * piece));
-        for piece in (1..pieces).chain([0]) {
-            for (&(code, operands), lane) in
-                loads.iter().zip(i32::from(first_lane) + piece * loads.len() as i32..)
-            {
-                self.asm.op(Mov_r32_rm32, &[EAX, Operand::frame(frame::OFFSETS + 4 * lane)]);
-                self.asm.op(code, operands);
+    /// Fills the scratch vector with the dwords at the offsets to `rcx`.
+    pub(super) fn collecting_routine(&mut self) {
+        let (xmm, quarters) = (scratch(Class::Vector), self.isa.width() / QUARTER);
+        let staged = |quarter: usize| Operand::frame(frame::STAGED + 16 * quarter as i32);
+        for quarter in (1..quarters).chain([0]) {
+            for place in 0..QUARTER {
+                let from = self.lane(RCX, 0, quarter * QUARTER + place);
+                match place {
+                    0 => self.asm.op(LOAD_4.1, &[xmm, from]),
+                    _ => self.asm.op(INSERT_4.1, &[xmm, xmm, from, (place as i32).into()]),
+                }
             }
-            if piece != 0 {
-                self.asm.op(VEX_Vmovups_xmmm128_xmm, &[staged(piece), xmm]);
+            if quarter != 0 {
+                self.asm.op(STORE_16.1, &[staged(quarter), xmm]);
             }
         }
-        let insert = self
-            .isa
-            .pick(EVEX_Vinserti32x4_zmm_k1z_zmm_xmmm128_imm8, VEX_Vinserti128_ymm_ymm_xmmm128_imm8);
-        (1..pieces).for_each(|piece| self.asm.op(insert, &[xmm, xmm, staged(piece), piece.into()]));
+        for quarter in 1..quarters {
+            self.either(INSERT_16, &[xmm, xmm, staged(quarter), (quarter as i32).into()]);
+        }
         self.asm.op(Retnq, &[]);
+    }
+
+    /// Stores in the order of the lanes, so that the highest wins where they collide.
+    pub(super) fn deposit(&mut self, inst: &Inst, displacement: i32) {
+        let (base, vectors) = (number(inst.operands[0]), &inst.operands[1..]);
+        let (xmm, each) = (scratch(Class::Vector), QUARTER / vectors.len());
+        for lane in 0..self.isa.width() {
+            let (quarter, place, whole) =
+                (lane / QUARTER, lane % each, vectors[lane % QUARTER / each]);
+            if quarter != 0 && place == 0 {
+                self.either(EXTRACT_16, &[xmm, whole, (quarter as i32).into()]);
+            }
+            let store = if each == 1 { STORE_16 } else { [STORE_8, STORE_HIGH_8][place] };
+            let to = self.lane(base, displacement, lane);
+            self.either(store, &[to, [whole, xmm][quarter.min(1)]]);
+        }
     }
 
     /// A scalar loop does as well as the hardware's scatter, serves every width and both

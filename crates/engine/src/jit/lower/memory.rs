@@ -300,8 +300,7 @@ impl Lowering<'_> {
         self.store_vector(Operand::frame(frame::OFFSETS), offsets, None);
         let operands = [pointer.into(), active.map_or(Operand::from(1), Operand::from)];
         let collect = |l: &mut Self, bytes: u8, vector: u8, skip: usize| {
-            let (first_lane, displacement) =
-                (vector * 4 * l.width as u8 / bytes, displacement + skip as i32);
+            let (first_lane, displacement) = (vector * 16 / bytes, displacement + skip as i32);
             l.push(
                 Class::Vector,
                 Inst::new(Kind::Collect { bytes, first_lane, displacement }, &operands),
@@ -315,9 +314,9 @@ impl Lowering<'_> {
             return dwords.iter().map(load_dword).collect();
         }
         let bytes = bytes.next_power_of_two();
-        let vectors: Vec<_> =
-            (0..bytes / 4).map(|vector| collect(self, bytes, vector, 0)).collect();
-        dwords.iter().map(|&dword| self.deinterleave(&vectors, dword)).collect()
+        let vectors = (0..bytes / 4).map(|vector| collect(self, bytes, vector, 0)).collect();
+        let fields = self.fields_of(vectors);
+        dwords.iter().map(|&dword| fields[dword]).collect()
     }
 
     /// Lowers one strip of a store, or of an atomic whose result is unused.
@@ -422,6 +421,19 @@ impl Lowering<'_> {
                 );
             }
             return;
+        }
+        if let (
+            8 | 16,
+            Operand::Immediate(_),
+            Guarded { pointer, displacement, offsets: Some(offsets), .. },
+        ) = (bytes, mask, reach.guarded)
+        {
+            self.store_vector(Operand::frame(frame::OFFSETS), offsets, None);
+            let operands = [pointer].into_iter().chain(self.in_quarters(data)).map(Operand::from);
+            return self
+                .local
+                .insts
+                .push(Inst::new(Kind::Deposit { displacement }, &Vec::from_iter(operands)));
         }
         let is_atomic = matches!(self.f[reach.value].op, Op::Atomic(..));
         let count = reach.access.dwords().next_power_of_two();

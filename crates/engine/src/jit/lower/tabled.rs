@@ -13,19 +13,8 @@ use super::memory::Reach;
 use super::opcodes::Both;
 use crate::jit::mir::{Operand, VReg};
 use crate::jit::plan::{Distances, Plan, Windows};
+use crate::jit::quarters::*;
 
-const LOAD_16: Both = (EVEX_Vmovups_xmm_k1z_xmmm128, VEX_Vmovups_xmm_xmmm128);
-const LOAD_8: Both = (EVEX_Vmovq_xmm_xmmm64, VEX_Vmovq_xmm_xmmm64);
-const LOAD_HIGH_8: Both = (EVEX_Vmovhps_xmm_xmm_m64, VEX_Vmovhps_xmm_xmm_m64);
-const LOAD_4: Both = (EVEX_Vmovd_xmm_rm32, VEX_Vmovd_xmm_rm32);
-const INSERT_4: Both = (EVEX_Vpinsrd_xmm_xmm_rm32_imm8, VEX_Vpinsrd_xmm_xmm_rm32_imm8);
-const INSERT_16: Both =
-    (EVEX_Vinsertf32x4_zmm_k1z_zmm_xmmm128_imm8, VEX_Vinsertf128_ymm_ymm_xmmm128_imm8);
-const EXTRACT_16: Both =
-    (EVEX_Vextractf32x4_xmmm128_k1z_zmm_imm8, VEX_Vextractf128_xmmm128_ymm_imm8);
-const STORE_16: Both = (EVEX_Vmovups_xmmm128_k1z_xmm, VEX_Vmovups_xmmm128_xmm);
-const STORE_8: Both = (EVEX_Vmovq_xmmm64_xmm, VEX_Vmovq_xmmm64_xmm);
-const STORE_HIGH_8: Both = (EVEX_Vmovhps_m64_xmm, VEX_Vmovhps_m64_xmm);
 /// For 1, 2 and 4 bytes.
 const STORE_ELEMENT: [Both; 3] = [
     (EVEX_Vpextrb_r32m8_xmm_imm8, VEX_Vpextrb_r32m8_xmm_imm8),
@@ -37,9 +26,6 @@ const UNPACK: [Both; 2] = [
     (EVEX_Vunpckhps_zmm_k1z_zmm_zmmm512b32, VEX_Vunpckhps_ymm_ymm_ymmm256),
 ];
 const SHUFFLE: Both = (EVEX_Vshufps_zmm_k1z_zmm_zmmm512b32_imm8, VEX_Vshufps_ymm_ymm_ymmm256_imm8);
-
-/// The lanes in a quarter.
-const QUARTER: usize = 4;
 
 impl Lowering<'_> {
     /// The strip's distances from its first lane that may be active, and the access moved there.
@@ -106,12 +92,26 @@ impl Lowering<'_> {
             whole
         });
         let vectors: ArrayVec<VReg, 4> = vectors.collect();
-        let fields = match vectors[..] {
+        let fields = self.fields_of(vectors);
+        dwords.iter().map(|&dword| self.low_bytes(fields[dword], reach.access.bytes)).collect()
+    }
+
+    /// Each dword of the lanes' data, from vectors that hold the data in quarters.
+    pub(super) fn fields_of(&mut self, vectors: ArrayVec<VReg, 4>) -> ArrayVec<VReg, 4> {
+        match vectors[..] {
             [a, b] => [0x88, 0xdd].map(|picks| self.pick(a, b, picks)).into_iter().collect(),
             [a, b, c, d] => self.transpose([a, b, c, d]).into(),
             _ => vectors,
-        };
-        dwords.iter().map(|&dword| self.low_bytes(fields[dword], reach.access.bytes)).collect()
+        }
+    }
+
+    /// The inverse of [`Self::fields_of`].
+    pub(super) fn in_quarters(&mut self, data: &[VReg]) -> ArrayVec<VReg, 4> {
+        match *data {
+            [a, b] => UNPACK.map(|half| self.binary(half, a, b)).into_iter().collect(),
+            [a, b, c] | [a, b, c, _] => self.transpose([a, b, c, data[data.len() - 1]]).into(),
+            _ => data.iter().copied().collect(),
+        }
     }
 
     /// 16 bytes, from as many lanes as they hold if each has so many dwords.
@@ -173,11 +173,7 @@ impl Lowering<'_> {
         distances: &Distances,
         data: &[VReg],
     ) {
-        let vectors: ArrayVec<VReg, 4> = match *data {
-            [a, b] => UNPACK.map(|half| self.binary(half, a, b)).into_iter().collect(),
-            [a, b, c] | [a, b, c, _] => self.transpose([a, b, c, data[data.len() - 1]]).into(),
-            _ => data.iter().copied().collect(),
-        };
+        let vectors = self.in_quarters(data);
         let (bytes, each) = (reach.access.bytes, QUARTER / vectors.len());
         let mut quarters = [[None; 4]; 4];
         for lane in set_bits(reach.lanes.into()) {
