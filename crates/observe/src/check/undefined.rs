@@ -12,7 +12,7 @@ pub const fn garbage(place: u64) -> u32 {
 
 /// The part of [`garbage`] for those of a dword's bytes that are among the low four bits.
 pub fn garbage_in(bytes: u64, place: u64) -> u32 {
-    garbage(place) & (((bytes as u32 & 15) * 0x20_4081 & 0x0101_0101) * 0xff)
+    garbage(place) & ((((bytes as u32 & 15) * 0x20_4081) & 0x0101_0101) * 0xff)
 }
 
 /// A bit for each byte of a dword that is not zero.
