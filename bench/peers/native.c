@@ -1,7 +1,9 @@
 // The benchmark kernels as one would write them for a CPU: vectorised by hand, with enough
 // independent chains to hide latency. They give the same bits as the GPU kernels.
+// NATIVE_THREADS says how many threads share a launch.
 #include "harness.h"
 
+#include <pthread.h>
 #include <time.h>
 
 // The columns of sgemm's tile, in vectors, fill the register file.
@@ -16,6 +18,13 @@ typedef uint32_t Words __attribute__((ext_vector_type(LANES)));
 #define FMA __builtin_elementwise_fma
 #define UNROLLED(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
 
+static size_t threads = 1;
+static _Thread_local size_t thread;
+
+// Steps through this thread's part of a count.
+#define SHARED(i, count, step)                                                                     \
+  for (size_t i = (count) / threads * thread, end = i + (count) / threads; i < end; i += (step))
+
 static Words lane_ids(void) {
   Words ids;
   UNROLLED(lane, LANES) ids[lane] = lane;
@@ -24,14 +33,14 @@ static Words lane_ids(void) {
 
 static void saxpy(const Argument *args) {
   Floats *restrict y = args[0].buffer, *restrict x = args[1].buffer, a = args[2].f32;
-  for (size_t i = 0, count = args[0].bytes / sizeof *y; i < count; i++)
+  SHARED(i, args[0].bytes / sizeof *y, 1)
     y[i] = FMA(a, x[i], y[i]);
 }
 
 static void fma_chain(const Argument *args) {
   enum { WAYS = LANES / 8 };
   Floats *out = args[0].buffer, *in = args[1].buffer, m = args[2].f32;
-  for (size_t i = 0; i < args[0].bytes / sizeof *out; i += WAYS) {
+  SHARED(i, args[0].bytes / sizeof *out, WAYS) {
     Floats c[WAYS], a[WAYS][8];
     UNROLLED(w, WAYS) {
       c[w] = in[i + w];
@@ -53,7 +62,7 @@ static void mandelbrot(const Argument *args) {
   Words *out = args[0].buffer;
   uint32_t width = args[1].u32, limit = args[3].u32;
   Floats step = args[2].f32;
-  for (uint32_t y = 0; y < width; y += ROWS)
+  SHARED(y, width, ROWS)
     for (uint32_t x = 0; x < width; x += LANES) {
       Floats cr = FMA(__builtin_convertvector(lane_ids() + x, Floats), step, (Floats)-2.0f);
       Floats ci[ROWS], zr[ROWS] = {}, zi[ROWS] = {};
@@ -79,13 +88,13 @@ static void mandelbrot(const Argument *args) {
 // Packs a panel of b, then keeps a tile of c in registers.
 static void sgemm(const Argument *args) {
   enum { TILE_ROWS = 4, MAX_SIZE = 2048 };
-  static Floats panel[MAX_SIZE][TILE_COLUMNS];
+  static _Thread_local Floats panel[MAX_SIZE][TILE_COLUMNS];
   Floats *c = args[0].buffer, *b = args[2].buffer;
   const float *a = args[1].buffer;
   size_t n = args[3].u32, stride = n / LANES;
   if (n > MAX_SIZE)
     errx(1, "sgemm takes sizes up to %d", MAX_SIZE);
-  for (size_t column = 0; column < stride; column += TILE_COLUMNS) {
+  SHARED(column, stride, TILE_COLUMNS) {
     for (size_t k = 0; k < n; k++)
       UNROLLED(j, TILE_COLUMNS) panel[k][j] = b[k * stride + column + j];
     for (size_t row = 0; row < n; row += TILE_ROWS) {
@@ -104,18 +113,21 @@ static void histogram(const Argument *args) {
   enum { TABLES = 8 };
   uint32_t *bins = args[0].buffer, counts[TABLES][256] = {};
   const uint32_t *in = args[1].buffer;
-  for (size_t i = 0, count = args[1].bytes / 4; i < count; i += TABLES / 4)
+  SHARED(i, args[1].bytes / 4, TABLES / 4)
     UNROLLED(t, TABLES) counts[t][in[i + t / 4] >> (t % 4 * 8) & 255]++;
-  for (int bin = 0; bin < 256; bin++)
-    UNROLLED(t, TABLES) bins[bin] += counts[t][bin];
+  for (int bin = 0; bin < 256; bin++) {
+    uint32_t sum = 0;
+    UNROLLED(t, TABLES) sum += counts[t][bin];
+    __atomic_fetch_add(&bins[bin], sum, __ATOMIC_RELAXED);
+  }
 }
 
 static void int_hash(const Argument *args) {
   enum { WAYS = 8 };
   Words *out = args[0].buffer, *in = args[1].buffer;
-  for (uint32_t i = 0; i < args[0].bytes / sizeof *out; i += WAYS) {
+  SHARED(i, args[0].bytes / sizeof *out, WAYS) {
     Words h[WAYS], id[WAYS];
-    UNROLLED(w, WAYS) h[w] = in[i + w], id[w] = lane_ids() + (i + w) * LANES;
+    UNROLLED(w, WAYS) h[w] = in[i + w], id[w] = lane_ids() + (uint32_t)(i + w) * LANES;
     for (uint32_t k = 0; k < args[2].u32; k++)
       UNROLLED(w, WAYS) {
         Words v = (h[w] ^ h[w] >> 15) * 0x6b43a9b5u;
@@ -132,6 +144,29 @@ static double now(void) {
   return time.tv_sec + time.tv_nsec * 1e-9;
 }
 
+static Launch launch;
+static void (*kernel)(const Argument *);
+
+// Threads spin, which is the best case for their scaling.
+static void meet(size_t time) {
+  static _Atomic size_t arrived;
+  for (arrived++; arrived < (time + 1) * threads;)
+    __builtin_ia32_pause();
+}
+
+static void *work(void *index) {
+  thread = (size_t)index;
+  for (int i = 0; i < launch.repeat; i++) {
+    meet(2 * i);
+    double start = now();
+    kernel(launch.arguments);
+    meet(2 * i + 1);
+    if (thread == 0)
+      printf("%.9f\n", now() - start);
+  }
+  return NULL;
+}
+
 int main(int argc, char **argv) {
 #define KERNEL(name) {#name, name}
   static const struct {
@@ -139,17 +174,16 @@ int main(int argc, char **argv) {
     void (*run)(const Argument *);
   } kernels[] = {KERNEL(saxpy), KERNEL(fma_chain), KERNEL(mandelbrot),
                  KERNEL(sgemm), KERNEL(histogram), KERNEL(int_hash)};
-  Launch launch = parse_launch(argc, argv);
-  for (size_t k = 0; k < sizeof kernels / sizeof *kernels; k++) {
-    if (strcmp(kernels[k].name, launch.kernel))
-      continue;
-    for (int i = 0; i < launch.repeat; i++) {
-      double start = now();
-      kernels[k].run(launch.arguments);
-      printf("%.9f\n", now() - start);
-    }
-    save_outputs(&launch);
-    return 0;
-  }
-  errx(1, "there is no kernel %s", launch.kernel);
+  launch = parse_launch(argc, argv);
+  for (size_t k = 0; k < sizeof kernels / sizeof *kernels; k++)
+    if (!strcmp(kernels[k].name, launch.kernel))
+      kernel = kernels[k].run;
+  if (!kernel)
+    errx(1, "there is no kernel %s", launch.kernel);
+  threads = atoi(getenv("NATIVE_THREADS") ?: "1");
+  for (size_t index = 1; index < threads; index++)
+    if (pthread_create(&(pthread_t){0}, NULL, work, (void *)index))
+      errx(1, "cannot start a thread");
+  work(0);
+  save_outputs(&launch);
 }
