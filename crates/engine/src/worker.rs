@@ -110,6 +110,11 @@ impl Worker {
         }
     }
 
+    /// Its way to memory.
+    pub fn view(&mut self) -> &mut View {
+        &mut self.view
+    }
+
     /// The work since the last call.
     pub fn take_counters(&mut self) -> Counters {
         self.scheduler.counters.compile_time += std::mem::take(&mut self.runtime.compile_time);

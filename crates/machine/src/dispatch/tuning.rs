@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
 use wavesmith_engine::{Shape, Specialisation};
-use wavesmith_memory::AddressSpace;
+use wavesmith_memory::View;
 use wavesmith_object::descriptor::KERNARG_SIZE;
 use wavesmith_semantics::ir::{Argument, FIRST_ARGUMENT, MAX_ARGUMENTS};
 
@@ -76,7 +76,13 @@ pub(crate) struct Tuner {
 
 impl Tuner {
     /// Counts the thread's work so far, and chooses again.
-    pub fn review(&mut self, dispatch: &Dispatch, shared: &Shared, work: [u64; 2]) {
+    pub fn review(
+        &mut self,
+        dispatch: &Dispatch,
+        shared: &Shared,
+        view: &mut View,
+        work: [u64; 2],
+    ) {
         self.next_review = u64::MAX;
         let Some(history) = &dispatch.history else { return };
         let [waves, instructions] = [0, 1].map(|index| work[index] - self.counted[index]);
@@ -90,7 +96,7 @@ impl Tuner {
             return;
         }
         let known = self.choice.take().map(|(_, arguments)| arguments);
-        let Some(arguments) = known.or_else(|| read_arguments(dispatch, &shared.space)) else {
+        let Some(arguments) = known.or_else(|| read_arguments(dispatch, view)) else {
             return;
         };
         let specialise = |constants: &[(u16, Argument)], shares_code: bool| {
@@ -124,13 +130,13 @@ impl Tuner {
 }
 
 /// The address of the arguments, and their dwords.
-fn read_arguments(dispatch: &Dispatch, space: &AddressSpace) -> Option<Arc<[u32]>> {
+fn read_arguments(dispatch: &Dispatch, view: &mut View) -> Option<Arc<[u32]>> {
     let address = Some(dispatch.launch.kernarg).filter(|address| address.is_multiple_of(4))?;
     let declared = dispatch.descriptor.get(KERNARG_SIZE) as usize / 4;
     let mut bytes = vec![0; 4 * (FIRST_ARGUMENT + declared).min(MAX_ARGUMENTS)];
     let (own, rest) = bytes.split_at_mut(4 * FIRST_ARGUMENT);
     own.copy_from_slice(&address.to_le_bytes());
-    space.read(address, rest).ok()?;
+    view.read(address, rest).ok()?;
     Some(bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect())
 }
 

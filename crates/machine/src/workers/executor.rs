@@ -90,7 +90,7 @@ impl Executor {
                 _ => Activity::Worked,
             });
             let is_over = job.is_over();
-            if is_over && job.contribute(shared) {
+            if is_over && job.contribute(shared, view) {
                 job.queue.advance(view, shared);
             }
             !is_over && !job.dispatch.is_cancelled()

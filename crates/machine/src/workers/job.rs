@@ -14,6 +14,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use wavesmith_engine::{Outcome, Series, Shape, Wave, Worker, Workgroup};
+use wavesmith_memory::View;
 use wavesmith_semantics::Reg;
 
 use crate::dispatch::{Dispatch, Place, Resident, Totals, Tuner};
@@ -101,9 +102,9 @@ impl Job {
     }
 
     /// Adds its work to the dispatch's, and says whether that completes the dispatch.
-    pub(super) fn contribute(&mut self, shared: &Shared) -> bool {
+    pub(super) fn contribute(&mut self, shared: &Shared, view: &mut View) -> bool {
         let Totals { waves, wave_instructions, .. } = self.totals;
-        self.tuner.review(&self.dispatch, shared, [waves, wave_instructions]);
+        self.tuner.review(&self.dispatch, shared, view, [waves, wave_instructions]);
         self.dispatch.contribute(self.totals)
     }
 
@@ -206,7 +207,8 @@ impl Job {
             }
             let instructions = self.totals.wave_instructions + tools.worker.wave_instructions();
             if instructions >= self.tuner.next_review {
-                self.tuner.review(dispatch, shared, [self.totals.waves, instructions]);
+                let work = [self.totals.waves, instructions];
+                self.tuner.review(dispatch, shared, tools.worker.view(), work);
             }
             // The first layout is that of a whole workgroup.
             if let (Some((specialisation, arguments)), Some(0)) = (&self.tuner.choice, layout) {
