@@ -37,14 +37,14 @@ impl Lowering<'_> {
         }
     }
 
-    /// Where a host pointer will be two steps on, if it moves as it has since last time.
+    /// Where a host pointer will be four steps on, if it moves as it has since last time.
     fn look_ahead(&mut self, pointer: VReg) -> VReg {
         let last = Operand::wave(wave::POINTERS.start + self.strides % wave::POINTERS.len());
         self.strides += 1;
         let stride = self.tied(Sub_r32_rm32, pointer, &[last]);
         self.effect(Mov_rm32_r32, &[last, pointer.into()]);
         let stride = self.op(Class::Gpr, Movsxd_r64_rm32, &[stride.into()]);
-        let twice = self.tied(Shl_rm64_imm8, stride, &[1.into()]);
-        self.tied(Add_r64_rm64, twice, &[pointer.into()])
+        let distance = self.tied(Shl_rm64_imm8, stride, &[2.into()]);
+        self.tied(Add_r64_rm64, distance, &[pointer.into()])
     }
 }
