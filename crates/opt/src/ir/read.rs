@@ -168,8 +168,9 @@ impl Spelling {
         let results = results.trim();
         let results =
             results.strip_suffix('=').or(results.is_empty().then_some("")).ok_or_else(expected)?;
-        let attributes =
-            Attributes::parse(attributes.ok_or("the attributes have no closing '}'")?)?;
+        let attributes = Attributes::parse(
+            attributes.ok_or("the line must end with the '}' of its attributes")?,
+        )?;
         Ok(Self {
             mnemonic: mnemonic.into(),
             results: split_list(results),

@@ -1,6 +1,6 @@
 //! Each pass, where it acts and where it must not.
 
-use wavesmith_opt::{Invocation, Verdict, verify};
+use wavesmith_opt::{Invocation, Settings, Verdict, verify};
 
 use crate::{brief, label, module, run, sides};
 
@@ -118,6 +118,7 @@ cases! {
         "-v_mov_b32 v9, 1 ; +v_mov_b32 v1, 1 ; -ds_store_b32 v0, v9 ; +ds_store_b32 v0, v1 ; s_endpgm",
         "ds_store_b32 v0, v9 ; s_endpgm",
         "v_mov_b32 v9, 1 ; ds_store_b32 v0, v9 ; s_setpc_b64 s[30:31]",
+        "s_setpc_b64 s[0:1] ; ds_store_b32 v9, v9 ; s_endpgm",
     ]
     allocate_each_life "RegisterAllocation=apply,classes=s" [
         "-s_mov_b32 s7, 1 ; -s_mov_b32 m0, s7 ; -s_mov_b32 s5, 2 ; -s_mov_b32 s7, 3 ; -s_cmp_eq_u32 s5, s7 ; +s_mov_b32 s0, 1 ; +s_mov_b32 m0, s0 ; +s_mov_b32 s0, 2 ; +s_mov_b32 s1, 3 ; +s_cmp_eq_u32 s0, s1 ; s_endpgm",
@@ -257,6 +258,30 @@ fn analyses_report_and_fail() {
             .contains("top: 2 instructions, 0 regions, 3 NOP cycles, 1 branches")
     );
     assert_eq!(outcome("LoopRegionRemark", "top: ; s_nop 2").unwrap(), "");
+}
+
+#[test]
+fn dumps_show_the_region() {
+    let folder = std::path::Path::new(env!("CARGO_TARGET_TMPDIR"))
+        .join(format!("dumps-{}", std::process::id()));
+    std::fs::create_dir_all(&folder).unwrap();
+    let settings = Settings { dump_directory: folder.clone(), ..Settings::default() };
+    let mut module =
+        module("gfx1250", "s_nop 0 ; a: ; ds_load_b32 v1, v0 // st.token:2 ; v_nop ; b:");
+    module.restrict("a", &label("b")).unwrap();
+    let mut report = String::new();
+    for pass in ["AccumulateInstructionSizeDebug", "DumpStinkyModule", "DumpMemTokenIRStructure"] {
+        module.run(&pass.parse().unwrap(), &settings, &mut report).unwrap();
+    }
+    assert!(report.contains("0x4  8 line 3: ds_load_b32") && !report.contains("s_nop"), "{report}");
+    let read = |name| std::fs::read_to_string(folder.join(name)).unwrap();
+    assert_eq!(read("dump_module.stir"), module.to_ir());
+    let tokens = read("dump_memtoken_ir_structure.txt");
+    assert!(
+        tokens.contains("ds_load_b32 v1, v0 tokens [2]") && !tokens.contains("v_nop"),
+        "{tokens}"
+    );
+    std::fs::remove_dir_all(folder).unwrap();
 }
 
 #[test]

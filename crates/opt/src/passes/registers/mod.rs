@@ -9,6 +9,7 @@ use lives::{Lives, SIZE, range, registers};
 use wavesmith_analysis::Class;
 use wavesmith_analysis::waits::Scope;
 use wavesmith_isa::{RegisterFile, Value};
+use wavesmith_object::descriptor::KERNARG_PRELOAD_LENGTH;
 
 use super::{Context, hazards, waits};
 use crate::{Error, Function, Op, Result};
@@ -19,8 +20,15 @@ const FILES: [(RegisterFile, char, u8); 2] =
 
 /// Why the function's registers cannot be renumbered.
 fn obstacle(function: &Function) -> Option<&'static str> {
-    if function.has(Class::CALL | Class::OPAQUE | Class::INDEXED) {
+    let flow = function.flow();
+    let steps = || flow.steps.iter().enumerate().map(|(at, it)| (it, flow.graph.is_reachable(at)));
+    let is_unclear = Class::CALL | Class::OPAQUE | Class::INDEXED;
+    if steps().any(|(step, is_reachable)| is_reachable && step.is(is_unclear)) {
         Some("it has calls, indexed registers or instructions that are not understood")
+    } else if function.descriptor.is_some_and(|it| it.has(KERNARG_PRELOAD_LENGTH))
+        || steps().any(|(step, is_reachable)| !is_reachable && !step.uses.is_empty())
+    {
+        Some("it may be entered at a place that no branch names")
     } else if function.has(Class::SET_BANKS)
         || function.ops().any(|op| registers(op, RegisterFile::Vgpr).any(|it| range(it).end > SIZE))
     {
