@@ -11,7 +11,7 @@ use wavesmith_isa::Operation;
 use wavesmith_memory::View;
 use wavesmith_semantics::ir::{
     Access, Atomic, Attachments, Function, Helper, HelperBody, HookCall, HookSite, Inst, Lanes,
-    MAX_HELPER_INPUTS, MAX_HELPER_OUTPUTS, MAX_HOOK_SCALARS, MAX_LANES, Op, Space, Value,
+    MAX_HELPER_INPUTS, MAX_HELPER_OUTPUTS, MAX_HOOK_SCALARS, MAX_LANES, Op, ReadLane, Space, Value,
 };
 use wavesmith_semantics::{aperture, set_bits};
 
@@ -71,11 +71,14 @@ impl Operands {
     }
 
     /// Calls a helper.
-    fn call(&mut self, helper: &Helper, arity: usize, lanes: usize) {
+    fn call(&mut self, helper: &Helper, arity: usize, lanes: usize, read: &mut ReadLane<'_>) {
         let mut results = [0; MAX_LANES];
         match helper.body {
             HelperBody::Registers { outputs, body } => {
                 return body(&self.dwords[..arity], &mut self.results[..outputs]);
+            }
+            HelperBody::Reader { outputs, body } => {
+                return body(&self.dwords[..arity], self.mask, &mut self.results[..outputs], read);
             }
             HelperBody::Lane(function) => {
                 for lane in set_bits(self.mask) {
@@ -165,10 +168,7 @@ impl Memory<'_> {
     pub fn perform(&mut self, inst: &Inst, operands: &mut Operands) -> Result<(), Box<Fault>> {
         let (op, dwords) = (inst.op, dword_args(inst).len());
         let (access, action) = match op {
-            Op::Call(helper) => {
-                operands.call(helper.0, dwords, self.lanes);
-                return Ok(());
-            }
+            Op::Call(helper) => return self.call(helper.0, dwords, operands),
             Op::Load(access) => (access, Action::Load),
             Op::Store(access) => (access, Action::Store),
             Op::Atomic(access, atomic) => (access, Action::Update(atomic, dwords - 2)),
@@ -190,6 +190,21 @@ impl Memory<'_> {
             let lane = (!access.scalar).then_some(lane);
             Box::new(Fault { wave: self.wave, pc: access.pc, lane, kind })
         })
+    }
+
+    fn call(
+        &mut self,
+        helper: &Helper,
+        arity: usize,
+        operands: &mut Operands,
+    ) -> Result<(), Box<Fault>> {
+        let mut failure = None;
+        operands.call(helper, arity, self.lanes, &mut |lane, address, bytes| {
+            failure = failure.or_else(|| Some((lane, self.view.read(address, bytes).err()?)));
+        });
+        let Some((lane, error)) = failure else { return Ok(()) };
+        let pc = u64::from(operands.dwords[1][0]) << 32 | u64::from(operands.dwords[0][0]);
+        Err(Box::new(Fault { wave: self.wave, pc, lane: Some(lane), kind: error.into() }))
     }
 
     /// Accesses `N` bytes for each lane, and puts what it reads in the results from `first` on.

@@ -3,8 +3,8 @@
 use fastrand::Rng;
 use wavesmith_engine::{FaultKind, Precision};
 use wavesmith_isa::{
-    EncodeError, Field, Half, InlineFloat, Instruction, Kind, Register, RegisterFile, Slot,
-    SourceModifiers, Special, Target, Template, Traits, Value, WaveSize, decode,
+    EncodeError, Field, Generation, Half, InlineFloat, Instruction, Kind, Register, RegisterFile,
+    Slot, SourceModifiers, Special, Target, Template, Traits, Value, WaveSize, decode,
 };
 use wavesmith_semantics::ir::Builder;
 use wavesmith_semantics::lift::{is_modelled, lift};
@@ -35,7 +35,9 @@ fn field(rng: &mut Rng, field: Field) -> i64 {
     match field {
         Field::DppCtrl => [rng.i64(0..0x100), rng.i64(0x101..0x170), 0x151][rng.usize(0..3)],
         Field::Offset => rng.i64(0..64) * 4,
-        Field::Gds | Field::Tfe => 0,
+        // The message that asks for the time.
+        Field::Simm16 if rng.u32(0..8) == 0 => 131,
+        Field::Gds => 0,
         Field::DstSel | Field::Src0Sel | Field::Src1Sel => rng.i64(0..7),
         _ => rng.i64(0..1 << 24) >> rng.u32(0..26),
     }
@@ -49,6 +51,9 @@ fn operand(rng: &mut Rng, dwords: u8) -> Value {
     match rng.u32(0..16) {
         0 => Value::Integer(rng.i8(-16..=64)),
         1 => Value::Float(rng.choice(InlineFloat::ALL).unwrap()),
+        2 if dwords == 2 && rng.bool() => {
+            Value::Literal64(u64::from(edge_case(rng)) << 32 | u64::from(edge_case(rng)))
+        }
         2 => Value::Literal(edge_case(rng)),
         3 => Value::Register(Register::special(rng.choice(specials).unwrap(), dwords)),
         4 => Value::Register(register(RegisterFile::Agpr)),
@@ -94,7 +99,7 @@ fn single(rng: &mut Rng, context: &Context, template: Template) -> Instruction {
 }
 
 /// The bytes of an instruction of this row, which may yet be illegal.
-fn encoding(rng: &mut Rng, context: &Context, template: Template) -> Vec<u8> {
+pub fn encoding(rng: &mut Rng, context: &Context, template: Template) -> Vec<u8> {
     let mut instruction = single(rng, context, template);
     if template.is(Traits::DUAL_X | Traits::DUAL_Y) {
         let is_first = template.is(Traits::DUAL_X);
@@ -133,9 +138,26 @@ fn mode(rng: &mut Rng) -> Mode {
     if rng.bool() { USUAL_MODE } else { Mode(rng.u64(..) & 0x80_03ff) }
 }
 
+/// The descriptor of a tiled image at `DATA`, of up to 4 by 4 texels, 6 layers and 3 levels.
+fn image(rng: &mut Rng, context: Context) -> Vec<u32> {
+    let (format, width) = (u128::from(rng.u32(1..15)), u128::from(rng.u32(0..4)));
+    let levels = u128::from(rng.u32(0..3));
+    let own = match context.target.generation() {
+        Generation::Gfx9 => {
+            format << 52 | rng.choice([0, 4, 7]).unwrap() << 58 | width << 64 | levels << 112
+        }
+        Generation::Gfx10 | Generation::Gfx11 => (format * 4) << 52 | width << 62 | levels << 112,
+        _ => (format * 4) << 49 | width << 62 | levels << 111,
+    };
+    let bits =
+        own | u128::from(DATA >> 8) | width << 78 | 0xfac << 96 | 1 << 116 | rng.u128(8..14) << 124;
+    (0..4).map(|word| (bits >> (32 * word)) as u32).chain([5, 0, 0, 0]).collect()
+}
+
 /// Random registers and memory. For a memory instruction they mostly make addresses that exist.
 fn state(rng: &mut Rng, context: Context, instruction: &Instruction) -> State {
-    use wavesmith_isa::Role::{Saddr, Sbase, Soffset, Srsrc, Vaddr};
+    use wavesmith_isa::Role::{Saddr, Sbase, Soffset, Srsrc, Ssamp, Vaddr};
+    let is_image = instruction.mnemonic().starts_with("image_");
     let mut state = State::new(context, Precision::Step);
     let accumulators = if context.registers.count > 128 { 128..144 } else { 0..0 };
     let vectors = (0..24).chain(accumulators).map(Reg::vgpr);
@@ -147,7 +169,16 @@ fn state(rng: &mut Rng, context: Context, instruction: &Instruction) -> State {
     for operand in instruction.operands() {
         let words = match (operand.role, operand.dwords) {
             (Vaddr | Saddr | Sbase, 2) => vec![DATA as u32, 0],
+            (Srsrc, _) if is_image => image(rng, context),
+            (Ssamp, _) => {
+                vec![rng.u32(..), rng.u32(..) & !0xfff, rng.u32(..) & !0xfffff, rng.u32(0..3) << 30]
+            }
+            (Srsrc, 4) if rng.u32(0..4) == 0 => {
+                let modes = rng.u32(..) & 0x30e0_0000;
+                vec![DATA as u32, rng.u32(0..4) << 30 | rng.u32(0..4) << 20, rng.u32(0..64), modes]
+            }
             (Srsrc | Sbase, 4) => vec![DATA as u32, 0, rng.u32(0..1024), rng.u32(0..4) << 28],
+            (Vaddr, dwords) if is_image && rng.bool() => vec![0; dwords.into()],
             (Vaddr | Saddr | Soffset, 1) => vec![0],
             _ => continue,
         };
@@ -156,7 +187,8 @@ fn state(rng: &mut Rng, context: Context, instruction: &Instruction) -> State {
             Some(Register { file: RegisterFile::Sgpr, index, .. }) => Reg::sgpr(index.into()),
             _ => continue,
         };
-        let stride = rng.choice([0, 1, 4, 8, 16]).unwrap();
+        let is_descriptor = is_image && operand.role != Vaddr;
+        let stride = if is_descriptor { 0 } else { rng.choice([0, 1, 4, 8, 16]).unwrap() };
         for (dword, word) in words.into_iter().enumerate() {
             let is_scattered = rng.bool();
             state.set(first.plus(dword), |lane| match dword {

@@ -6,6 +6,7 @@ use std::process::Command;
 
 use fastrand::Rng;
 use wavesmith_isa::{Target, WaveSize};
+use wavesmith_machine::EngineKind;
 
 use crate::generate;
 use crate::toolchain::{
@@ -76,7 +77,10 @@ fn differences(
         }
     };
     let difference = |Program { seed, input, expected }: &Program| {
-        let engine = engines().cycle().nth((*seed as usize / 2 + target) % 6).unwrap();
+        // Unoptimised code is long, and takes the JIT longer than clang. It gets fewer turns.
+        let turns = if flags[0] == "-O0" { 12 } else { 3 };
+        let engine =
+            engines().nth((*seed as usize / 2 + target) % turns).unwrap_or(EngineKind::Interpreter);
         let what = match build.run(engine, &format!("program{seed}"), GROUP, input, expected.len())
         {
             Ok(actual) => {

@@ -367,7 +367,7 @@ impl Builder {
             Op::Permute => (Type::I32, f[args[1]].varying),
             Op::Call(ByAddress(helper)) => {
                 let sees_lanes =
-                    matches!(helper.body, HelperBody::Wave(_) | HelperBody::Registers { .. });
+                    !matches!(helper.body, HelperBody::Lane(_) | HelperBody::Volatile(_));
                 (helper.result, sees_lanes || any_varying(&args[1..]))
             }
             Op::Load(access) => {

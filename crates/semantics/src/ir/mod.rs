@@ -119,9 +119,20 @@ pub enum HelperBody {
         /// Takes the arguments, and must write every lane of the outputs.
         body: fn(&[Lanes], &mut [Lanes]),
     },
+    /// Like `Registers`, but for the lanes of the mask, and it reads global memory. Its first
+    /// argument is the address of its instruction.
+    Reader {
+        /// How many registers it gives.
+        outputs: usize,
+        /// Takes the arguments and the mask.
+        body: fn(&[Lanes], u64, &mut [Lanes], &mut ReadLane<'_>),
+    },
     /// A uniform value that changes by itself, such as a clock.
     Volatile(fn() -> u64),
 }
+
+/// Reads bytes at an address for a lane. If it cannot, the wave faults once the helper is done.
+pub type ReadLane<'a> = dyn FnMut(usize, u64, &mut [u8]) + 'a;
 
 /// A `'static` item that is compared and hashed by its address.
 #[derive(Debug)]
@@ -215,7 +226,9 @@ impl Op {
             Op::Fence | Op::FaultIf(_) | Op::Hook(_) => true,
             Op::Count(_) | Op::Sleep | Op::Note(_) => true,
             Op::Tally(_) | Op::Total(_) => true,
-            Op::Call(helper) => matches!(helper.0.body, HelperBody::Volatile(_)),
+            Op::Call(helper) => {
+                matches!(helper.0.body, HelperBody::Volatile(_) | HelperBody::Reader { .. })
+            }
             _ => false,
         }
     }
@@ -225,9 +238,10 @@ impl Op {
         match self {
             Op::Load(access) => Some(access.dwords()),
             Op::Hook(site) => Some(site.outputs.into()),
-            Op::Call(ByAddress(Helper { body: HelperBody::Registers { outputs, .. }, .. })) => {
-                Some(*outputs)
-            }
+            Op::Call(ByAddress(Helper {
+                body: HelperBody::Registers { outputs, .. } | HelperBody::Reader { outputs, .. },
+                ..
+            })) => Some(*outputs),
             _ => None,
         }
     }

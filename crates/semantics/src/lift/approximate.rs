@@ -15,7 +15,7 @@ pub fn is_approximate(operation: Operation) -> bool {
 fn by_name(name: &str) -> bool {
     const STEMS: [&str; 8] = ["rcp", "rsq", "sqrt", "exp", "log", "sin", "cos", "tanh"];
     let Some(rest) = name.strip_prefix("v_s_").or(name.strip_prefix("v_")) else {
-        return name.starts_with("image_sample");
+        return name.starts_with("image_sample") || name == "image_get_lod";
     };
     let stem = rest.split_once('_').map_or(rest, |(stem, _)| stem);
     let is_float_dot = stem.starts_with("dot") && name.contains('f');

@@ -13,7 +13,7 @@ static bool is_gfx90a() {
 }
 
 template <class T>
-static hipArray_t upload(const std::vector<T>& texels, int height, int depth) {
+static hipArray_t upload(const std::vector<T>& texels, int height, int depth, unsigned flags = 0) {
     hipChannelFormatDesc channels = hipCreateChannelDesc<T>();
     hipArray_t array;
     if (depth == 0) {
@@ -24,7 +24,7 @@ static hipArray_t upload(const std::vector<T>& texels, int height, int depth) {
     }
     hipMemcpy3DParms copy = {};
     copy.extent = make_hipExtent(WIDTH, height, depth);
-    HIP(hipMalloc3DArray(&array, &channels, copy.extent, 0));
+    HIP(hipMalloc3DArray(&array, &channels, copy.extent, flags));
     copy.srcPtr = make_hipPitchedPtr((void*)texels.data(), WIDTH * sizeof(T), WIDTH, height);
     copy.dstArray = array;
     copy.kind = hipMemcpyHostToDevice;
@@ -161,6 +161,34 @@ CASE(gathers_gradients_and_levels) {
         for (int x = 0; x < WIDTH; x++)
             want.insert(want.end(), {at(x, y + 1), at(x + 1, y + 1), at(x + 1, y), at(x, y), at(x, y), at(x, y), 0});
     CHECK_SAME(out.read(), want);
+}
+
+// Each work-item reads a texel of a layer, and the same one as a face of a cube.
+__global__ void faces(hipTextureObject_t texture, float4* out) {
+    float s = (threadIdx.x + 0.5f) / WIDTH, t = (threadIdx.y + 0.5f) / HEIGHT, u = 2 * s - 1, v = 2 * t - 1;
+    const float towards[6][3] = {{1, -v, -u}, {-1, -v, u}, {u, 1, v}, {u, -1, -v}, {u, -v, 1}, {-u, -v, -1}};
+    const float* direction = towards[blockIdx.x];
+    out += 2 * ((blockIdx.x * HEIGHT + threadIdx.y) * WIDTH + threadIdx.x);
+    out[0] = tex2DLayered<float4>(texture, s, t, blockIdx.x);
+    out[1] = texCubemap<float4>(texture, direction[0], direction[1], direction[2]);
+}
+
+CASE(layers_and_faces_in_srgb) {
+    auto bytes = random_below<unsigned char>(WIDTH * HEIGHT * 6 * 4, 256);
+    std::vector<uchar4> texels(bytes.size() / 4);
+    memcpy((void*)texels.data(), bytes.data(), bytes.size());
+    hipTextureDesc sampling = {};
+    sampling.readMode = hipReadModeNormalizedFloat;
+    sampling.normalizedCoords = sampling.sRGB = 1;
+    DeviceArray<float> out(2 * bytes.size());
+    auto texture = texture_of(resource_of(upload(texels, HEIGHT, 6, hipArrayLayered)), sampling);
+    faces<<<6, dim3(WIDTH, HEIGHT)>>>(texture, (float4*)out.data);
+    auto got = out.read();
+    for (size_t i = 0; i < got.size(); i++) {
+        float coded = bytes[i / 8 * 4 + i % 4] / 255.0f;
+        float want = i % 4 == 3 ? coded : coded <= 0.04045f ? coded / 12.92f : powf((coded + 0.055f) / 1.055f, 2.4f);
+        CHECK(fabsf(got[i] - want) < 1e-5f, "value %zu is %g, not %g", i, got[i], want);
+    }
 }
 
 CASE(pitched_memory) {

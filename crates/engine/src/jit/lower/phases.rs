@@ -42,6 +42,7 @@ impl<'a> Lowering<'a> {
                 .chain(self.taken_whole(value).filter_map(|arg| Some(phase_of.get(&arg)? + 1)));
             let (loads, stores) = match inst.op {
                 Op::Fence | Op::Hook(_) => (0, u8::MAX),
+                Op::Call(_) if inst.op.has_effect() && inst.varying => (0, u8::MAX),
                 // An earlier access that faults in a later strip is the one to report.
                 Op::FaultIf(_) if self.f.is_ones(inst.args[0]) => (0, u8::MAX),
                 // An outcall does all strips at once, so even scratch must be in order.

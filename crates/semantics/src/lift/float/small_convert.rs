@@ -121,8 +121,9 @@ impl Conversion {
         let lane = l.builder.lane_id();
         let byte = match (self.small.bits(), bit(2), bit(3)) {
             (8, low, 0) => lane.like(bit(1) * 2 + low),
+            (8, ..) if l.field(Field::ScaleSel) == 8 => lane >> 4,
             (8, ..) => {
-                l.unmodelled("blocks of 16");
+                l.unmodelled("blocks of 16 whose scales are not the first");
                 lane
             }
             (_, 0, _) => (lane >> 4) + bit(1) * 2,

@@ -89,10 +89,20 @@ impl Update {
         let read = |(role, place)| {
             if self.is_wide { l.read_pair(role, place * 2) } else { l.read(role, place) }
         };
-        let first = read(data[0]);
+        self.apply(l, location, read(data[0]), || read(data[1]))
+    }
+
+    /// The same with values, of which few operations need the second.
+    pub fn apply<'a>(
+        self,
+        l: &Lifter<'a>,
+        location: &Location<'a>,
+        first: Expr<'a>,
+        second: impl FnOnce() -> Expr<'a>,
+    ) -> Expr<'a> {
         match self.second {
             Second::Unused => location.update(l, self.atomic, &[first]),
-            Second::Data => location.update(l, self.atomic, &[first, read(data[1])]),
+            Second::Data => location.update(l, self.atomic, &[first, second()]),
             Second::Flushing(format) => {
                 location.update(l, self.atomic, &[first, first.like(flushing(l, location, format))])
             }

@@ -4,11 +4,11 @@ use wavesmith_isa::{Field, Generation, Role};
 
 use super::action::Datum;
 use super::{Action, Location};
-use crate::aperture;
 use crate::ir::{Address, Expr, Space};
+use crate::lift::bits::ones;
 use crate::lift::registers::FLAT_SCRATCH_BASE;
 use crate::lift::{Lifter, Rule, rule};
-use crate::set_bits;
+use crate::{Cause, aperture, set_bits};
 
 pub fn find(space: &str, name: &str) -> Option<Rule> {
     let space = match space {
@@ -35,12 +35,12 @@ pub fn find(space: &str, name: &str) -> Option<Rule> {
     }
     match name {
         "load_block" => rule(move |l| {
-            each_in_block(l, space, |location, dword| {
-                l.write(Role::Vdst, dword, location.load(l, 4)[0])
+            each_in_block(l, space, Role::Vdst, |location, dword| {
+                l.write_lanes(Role::Vdst, dword, location.load(l, 4)[0], || location.lanes)
             });
         }),
         "store_block" => rule(move |l| {
-            each_in_block(l, space, |location, dword| {
+            each_in_block(l, space, Role::Data0, |location, dword| {
                 location.store(l, 4, &[l.read(Role::Data0, dword)])
             });
         }),
@@ -94,11 +94,22 @@ fn lds_side<'a>(l: &Lifter<'a>, role: Role) -> Location<'a> {
 }
 
 /// M0 has a bit for each of 32 registers, whose places in memory do not depend on it.
-fn each_in_block<'a>(l: &Lifter<'a>, space: Space, transfer: impl Fn(Location<'a>, usize)) {
-    let Some(chosen) = l.m0().constant() else { return l.unmodelled("a mask that is no constant") };
+fn each_in_block<'a>(
+    l: &Lifter<'a>,
+    space: Space,
+    data: Role,
+    transfer: impl Fn(Location<'a>, usize),
+) {
+    let first_register = l.operand(data).and_then(|it| it.register()).map_or(0, |it| it.index);
+    let existing = ones(l.context.registers.count.saturating_sub(first_register).min(32).into());
+    let possible = l.m0().constant().unwrap_or_else(|| {
+        let (index, count) = (l.context.registers.count.into(), l.context.registers.count.into());
+        l.builder.fault_if(l.m0().has(!existing), Cause::MissingRegister { index, count });
+        existing
+    });
     let first = locate(l, space, 4);
-    for dword in set_bits(chosen) {
+    for dword in set_bits(possible) {
         let address = Address { offset: first.address.offset + 4 * dword as i32, ..first.address };
-        transfer(Location { address, ..first }, dword);
+        transfer(Location { address, lanes: first.lanes & l.m0().has(1 << dword), ..first }, dword);
     }
 }

@@ -1,7 +1,8 @@
 //! Global wave sync: barriers and semaphores for waves of different workgroups.
 //!
-//! Each resource is a cell at [`aperture::GWS`], with a counter in its low dword and the number of
-//! finished barriers in its high one. A wave that has to wait yields and tries again.
+//! Each resource is a cell at [`aperture::GWS`], with a counter in its low dword and in its high
+//! one the phase: how often it has released all who waited. A wave that has to wait pins the phase,
+//! yields and tries again.
 
 use wavesmith_isa::{Field, Role};
 
@@ -18,10 +19,8 @@ pub fn find(name: &str) -> Option<Rule> {
         "init" => |l| _ = update(l, function!(|old, value, _| old & !COUNTER | value), value(l)),
         "sema_v" => |l| _ = update(l, Atomic::Add, l.constant(1)),
         "sema_br" => |l| _ = update(l, Atomic::Add, value(l)),
-        "sema_p" => |l| {
-            let take = function!(|old, _, _| old - u64::from(old & COUNTER != 0));
-            repeat_unless(l, update(l, take, l.constant(0)).low().differs(0));
-        },
+        "sema_p" => acquire,
+        "sema_release_all" => |l| _ = update(l, Atomic::Add, l.builder.u64(COUNTER + 1)),
         "barrier" => barrier,
         _ => return None,
     };
@@ -46,6 +45,24 @@ fn repeat_unless<'a>(l: &Lifter<'a>, is_done: Expr<'a>) {
     let pc = is_done.select(l.builder.u64(l.span.end), l.span.start);
     let mode = is_done.select(l.builder.u64(l.mode.unpinned().0), l.mode.0);
     l.set_flow(Flow::Leave { stop: Stop::Yield, pc, mode });
+}
+
+/// Takes one from the counter, unless the wave has been released with all the others.
+fn acquire(l: &Lifter<'_>) {
+    const PHASE: u64 = (1 << 30) - 1;
+    let Some(arrived_in) = l.mode.pinned_m0() else {
+        let old =
+            update(l, function!(|old, _, _| old - u64::from(old & COUNTER != 0)), l.constant(0));
+        let (is_done, waiting) = (old.low().differs(0), l.mode.pinning(old.high() & PHASE));
+        let pc = is_done.select(l.builder.u64(l.span.end), l.span.start);
+        let mode = is_done.select(l.builder.u64(l.mode.0), waiting);
+        return l.set_flow(Flow::Leave { stop: Stop::Jump, pc, mode });
+    };
+    let take = function!(
+        |old, phase, _| old - u64::from(old & COUNTER != 0 && old >> 32 & PHASE == phase)
+    );
+    let old = update(l, take, l.constant(arrived_in as u32));
+    repeat_unless(l, old.low().differs(0) | (old.high() & PHASE).differs(arrived_in as u64));
 }
 
 /// The wave that finds the counter at zero ends the phase, and sets the counter for the next.

@@ -25,6 +25,11 @@ pub fn find(name: &str) -> Option<Rule> {
         }
         _ => {}
     }
+    if let Some(ty) = rest.strip_prefix("src2_") {
+        let update =
+            Update::parse(&format!("{}_{ty}", if verb == "write" { "wrxchg" } else { verb }))?;
+        return rule(move |l| combine(l, update));
+    }
     let (verb, accesses): (_, &[Access]) = match verb.split_once('2') {
         Some((verb, "")) if verb != "condxchg3" => {
             (verb, &[(Field::Offset0, 1, Role::Data0), (Field::Offset1, 1, Role::Data1)])
@@ -81,6 +86,21 @@ pub fn locate<'a>(l: &Lifter<'a>, index: Expr<'a>, offset: u32) -> Location<'a> 
         l.unmodelled("the global data share");
     }
     Location::new(l, Address { space: Space::Lds, base: None, index, offset: offset as i32 })
+}
+
+/// Updates one place with what another holds. The distance counts dwords, and is in the offset or,
+/// if that says so, in the upper bits of the address.
+fn combine(l: &Lifter<'_>, update: Update) {
+    let (address, offset) = (l.read(Role::Vaddr, 0), l.field(Field::Offset));
+    let (address, distance) = match offset >> 15 {
+        0 => (address, l.constant(offset).signed_field(0, 15)),
+        _ => (address.field(0, 17), address.sar(17)),
+    };
+    let operand = match locate(l, address + (distance << 2), 0).load(l, update.bytes())[..] {
+        [low, high] => low.pack(high),
+        ref dwords => dwords[0],
+    };
+    update.apply(l, &locate(l, address, 0), operand, || operand);
 }
 
 fn arrive<'a>(l: &Lifter<'a>, arrivals: Expr<'a>) -> Expr<'a> {

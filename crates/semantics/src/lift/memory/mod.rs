@@ -11,7 +11,6 @@ mod gws;
 mod image;
 pub mod lds;
 mod location;
-mod sampler;
 mod scalar;
 mod tensor;
 mod texel;

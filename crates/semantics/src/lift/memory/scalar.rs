@@ -11,7 +11,7 @@ use crate::lift::{Lifter, Rule, rule};
 
 pub fn find(name: &str) -> Option<Rule> {
     let (is_buffer, name) = name.strip_prefix("buffer_").map_or((false, name), |name| (true, name));
-    match Action::parse(name)? {
+    match Action::parse(name.strip_prefix("scratch_").unwrap_or(name))? {
         Action::Load(datum) if !is_buffer => rule(move |l| load(l, datum)),
         Action::Load(datum) => rule(move |l| {
             each_dword(l, true, datum, |location, dword| {
@@ -41,7 +41,13 @@ pub fn find(name: &str) -> Option<Rule> {
 /// Each part of an address loses the bits that would misalign it.
 fn address<'a>(l: &Lifter<'a>, base: Expr<'a>, bytes: u8) -> Address<'a> {
     let aligned = !(u64::from(bytes.min(4)) - 1);
-    let scale = if l.flag(Field::ScaleOffset) { bytes.into() } else { 1 };
+    // The base of these is a global address, where 64 lanes take turns.
+    let is_scratch = l.instruction.operation().name().starts_with("s_scratch_");
+    let scale = match l.flag(Field::ScaleOffset) {
+        true => bytes.into(),
+        false if is_scratch => 64,
+        false => 1,
+    };
     let index = (l.uniform(l.read(Role::Soffset, 0)).zero_extend() * scale) & aligned;
     let offset = (l.field(Field::Offset) & aligned as u32) as i32;
     Address { space: Space::Global, base: Some(l.uniform(base) & aligned), index, offset }

@@ -2,9 +2,9 @@
 
 use wavesmith_isa::{Field, Generation, Role};
 
-use super::texel::{self, IDENTITY, NARROW, Numbering};
-use super::{Location, buffer, fence_if_coherent};
-use crate::ir::{Address, Expr};
+use super::texel::{self, IDENTITY, KIND_OFFSET, NARROW, Numbering};
+use super::{Location, buffer, fence_if_coherent, lds};
+use crate::ir::{Address, Expr, Helper};
 use crate::lift::bits::unpack;
 use crate::lift::{Lifter, Rule, rule};
 
@@ -14,13 +14,16 @@ pub fn find(name: &str) -> Option<Rule> {
     let (is_load, is_narrow, is_high) = (verb == "load", rest.contains("d16"), rest.contains("hi"));
     let count = rest.rsplit('_').next()?.len();
     rule(move |l| {
-        if l.flag(Field::Lds) {
-            l.unmodelled("lds");
-        }
         let word = l.uniform(l.read(Role::Srsrc, 3));
         let (number, selections) = match (l.instruction.field(Field::Format), l.generation()) {
+            (Some(number), Generation::Gfx9) => {
+                let number = number as u32;
+                (l.constant(number & 15 | number >> 4 << KIND_OFFSET), l.constant(IDENTITY))
+            }
             (Some(number), _) => (l.constant(number as u32), l.constant(IDENTITY)),
-            (_, Generation::Gfx9) => (word.field(15, 4) | word.field(12, 3) << 4, word),
+            (_, Generation::Gfx9) => {
+                (word.field(15, 4) | word.field(12, 3) << u64::from(KIND_OFFSET), word)
+            }
             (_, Generation::Gfx10) => (word.field(12, 7), word),
             _ => (word.field(12, 6), word),
         };
@@ -30,8 +33,11 @@ pub fn find(name: &str) -> Option<Rule> {
             if is_load { selections } else { l.constant(IDENTITY) },
             is_narrow,
         );
-        let location = buffer::locate(l).all_or_nothing();
+        let location = buffer::locate(l, None).all_or_nothing();
         match (is_load, is_narrow && count == 1) {
+            (true, _) if l.flag(Field::Lds) => {
+                lds::by_lane(l, 4).store(l, 4, &format.load(l, &location)[..1]);
+            }
             (true, true) => {
                 l.set_loaded_half(if is_high { 16 } else { 0 }, format.load(l, &location)[0])
             }
@@ -75,12 +81,12 @@ impl<'a> Format<'a> {
 
     /// The size of a texel.
     pub fn bytes(self) -> Expr<'a> {
-        self.word.field(8, 8)
+        self.word.field(texel::BYTES.0, texel::BYTES.1)
     }
 
-    /// The format where a uniform condition holds, and elsewhere one that costs nothing.
-    pub fn only_if(self, condition: Expr<'a>) -> Self {
-        Format { word: condition.select(self.word, 0), ..self }
+    /// The format word.
+    pub fn word(self) -> Expr<'a> {
+        self.word
     }
 
     /// The accesses of which a texel may consist, each with its dword and its size.
@@ -96,26 +102,41 @@ impl<'a> Format<'a> {
         })
     }
 
-    /// Lanes outside the location get the channels of a texel of zeros.
-    pub fn load(self, l: &Lifter<'a>, location: &Location<'a>) -> [Expr<'a>; 4] {
+    /// A texel's dwords, which are zero for lanes outside the location.
+    pub fn load_texel(self, l: &Lifter<'a>, location: &Location<'a>) -> [Expr<'a>; 4] {
         fence_if_coherent(l);
-        let mut arguments = [l.constant(0); 5];
-        arguments[0] = self.word;
+        let mut dwords = [l.constant(0); 4];
         for (piece, dword, bytes) in self.pieces(location) {
-            arguments[1 + dword] =
-                piece.lanes.select(piece.load(l, bytes)[0], arguments[1 + dword]);
+            dwords[dword] = piece.lanes.select(piece.load(l, bytes)[0], dwords[dword]);
         }
-        let channels = l.builder.call(&texel::UNPACK, l.builder.bool(true), &arguments);
-        [0, 1, 2, 3].map(|channel| channels.part(channel))
+        dwords
+    }
+
+    pub fn store_texel(self, l: &Lifter<'a>, location: &Location<'a>, dwords: [Expr<'a>; 4]) {
+        for (piece, dword, bytes) in self.pieces(location) {
+            piece.store(l, bytes, &[dwords[dword]]);
+        }
+    }
+
+    /// A texel's channels.
+    pub fn load(self, l: &Lifter<'a>, location: &Location<'a>) -> [Expr<'a>; 4] {
+        self.convert(l, &texel::UNPACK, self.load_texel(l, location))
     }
 
     /// Missing channels are zero.
     pub fn store(self, l: &Lifter<'a>, location: &Location<'a>, channels: [Option<Expr<'a>>; 4]) {
-        let [x, y, z, w] = channels.map(|channel| channel.unwrap_or(l.constant(0)));
-        let dwords = l.builder.call(&texel::PACK, l.builder.bool(true), &[self.word, x, y, z, w]);
-        for (piece, dword, bytes) in self.pieces(location) {
-            piece.store(l, bytes, &[dwords.part(dword)]);
-        }
+        let channels = channels.map(|channel| channel.unwrap_or(l.constant(0)));
+        self.store_texel(l, location, self.convert(l, &texel::PACK, channels));
+    }
+
+    fn convert(
+        self,
+        l: &Lifter<'a>,
+        helper: &'static Helper,
+        [x, y, z, w]: [Expr<'a>; 4],
+    ) -> [Expr<'a>; 4] {
+        let results = l.builder.call(helper, l.builder.bool(true), &[self.word, x, y, z, w]);
+        [0, 1, 2, 3].map(|index| results.part(index))
     }
 
     fn register_bits(self) -> u32 {
