@@ -4,6 +4,7 @@ use wavesmith_isa::Role;
 
 use super::{Float, Format};
 use crate::ir::{Expr, FloatCond, Rounding, Type};
+use crate::lift::bits::ones;
 use crate::lift::name::{Integer, Kind, Name};
 use crate::lift::{Lifter, Rule, rule};
 
@@ -78,6 +79,11 @@ fn stochastic<'a>(l: &Lifter<'a>, index: usize, random: Expr<'a>, to: Format) ->
     let value = l.float(index, Format::F32);
     let dropped = Format::F32.fraction_bits() - to.fraction_bits();
     let raised = value.with_bits(value.bits + (random >> u64::from(32 - dropped)));
+    // Past the largest number, the sum's lower bits would make a NaN of infinity.
+    let raised = raised.unless(
+        raised.is_nan(),
+        raised.with_bits(raised.bits & !ones(Format::F32.fraction_bits())),
+    );
     let value = raised.unless(value.is_nan() | value.is_infinite(), value);
     let truncated = l.zero(to).rounding(Rounding::TowardZero).rounded(value.bits);
     let overflows = value.abs().bits.ge_u((to.bias() as u64 + 128) << 23) & !value.is_nan();
