@@ -143,6 +143,8 @@ impl Resource {
         }.map(get);
         let (shape, last) = (Shape::from_type(get((124, 4)))?, get((128, 13)));
         let first_layer = if shape.has_layers() { first_layer } else { 0 };
+        // On gfx9, ROCm gives lines the greatest height.
+        let height = if shape.axes() == 1 { 0 } else { height };
 
         // An image without depth may keep its pitch in that field.
         let is_flat = matches!(shape, Shape::Line | Shape::Plane);
