@@ -140,8 +140,8 @@ def layer_norm() -> Case:
     return case
 
 
-def attention(is_described: bool) -> Case:
-    length, width = 512, 64
+def attention(length: int, is_described: bool) -> Case:
+    width = 64
     q, k, v = normal((3, length, width), np.float16, 1)
     powers = np.tril(np.exp(exact(q) @ exact(k).T / width**0.5))
     expected = powers / powers.sum(1, keepdims=True) @ exact(v)
@@ -168,6 +168,6 @@ def checks(target: str) -> Iterator[tuple[str, Callable[[], Case]]]:
         yield "scaled-e2m1-transposed", partial(scaled_matmul, ("e2m1", "e2m1"), 16, False)
     yield "softmax", softmax
     yield "layer-norm", layer_norm
-    yield "attention", partial(attention, False)
+    yield "attention", partial(attention, 512, False)
     if target == "gfx1250":
-        yield "described-attention", partial(attention, True)
+        yield "described-attention", partial(attention, 512, True)

@@ -54,18 +54,23 @@ def host_peak() -> float:
     return float(subprocess.run([BUILD / "peak"], stdout=subprocess.PIPE, check=True).stdout)
 
 
+def timed_case(name: str, target: str, options: argparse.Namespace) -> cases.Case:
+    if name == "attention":
+        return cases.attention(options.size, False)
+    dtype, tiling = cases.element_type(name, target), cases.Tiling(*options.tiling)
+    return cases.matmul(dtype, options.size, options.size, tiling, options.layout == "nt")
+
+
 def bench(options: argparse.Namespace) -> bool:
-    peak, size, tiling = host_peak(), options.size, cases.Tiling(*options.tiling)
-    print(f"GFLOP/s at {size} cubed, and their part of the host's {peak:.0f}\n")
-    print("| |", " | ".join(options.types), "|\n|---|" + "--:|" * len(options.types))
+    peak = host_peak()
+    print(f"GFLOP/s at size {options.size}, and their part of the host's {peak:.0f}\n")
+    print("| |", " | ".join(options.only), "|\n|---|" + "--:|" * len(options.only))
     for target in options.targets:
         cells = []
-        for name in options.types:
-            case = cases.matmul(cases.element_type(name, target), size, size, tiling, options.layout == "nt")
-            launch = Launch(case, target, BUILD / f"{target}-gemm-{name}")
-            outcome = launch.run(
-                options.wavesmith, "--repeat", str(options.repeat), "--engine", options.engine
-            )
+        for name in options.only:
+            case = timed_case(name, target, options)
+            launch = Launch(case, target, BUILD / f"{target}-timed-{name}")
+            outcome = launch.run(options.wavesmith, "--repeat", options.repeat, "--engine", options.engine)
             if not outcome.error <= case.tolerance:
                 print(f"{name} on {target} is wrong by {outcome.error:.1e}", file=sys.stderr)
                 return False
@@ -91,16 +96,17 @@ def main() -> None:
     )
     checker.set_defaults(command=check)
 
-    timer = commands.add_parser("bench", parents=[common], help="time matrix products on one thread")
+    timer = commands.add_parser("bench", parents=[common], help="time products and attention on one thread")
     timer.add_argument("--size", type=int, default=2048)
-    timer.add_argument("--types", nargs="+", default=["f16", "bf16", "fp8"], help="also bf8, int8 and f32")
+    timed = ["f16", "bf16", "fp8", "attention"]
+    timer.add_argument("-k", "--only", nargs="+", choices=[*timed, "bf8", "int8", "f32"], default=timed)
     timer.add_argument(
         "--layout", choices=["nt", "nn"], default="nt", help="whether B is stored by column or by row"
     )
     tiling = ("ROWS", "COLUMNS", "STEP_BYTES", "WAVES")
     timer.add_argument("--tiling", nargs=4, type=int, metavar=tiling, default=[128, 128, 128, 4])
     timer.add_argument("--engine", default="auto")
-    timer.add_argument("--repeat", type=int, default=5, help="the best of so many launches counts")
+    timer.add_argument("--repeat", default="5", help="the best of so many launches counts")
     timer.set_defaults(command=bench)
 
     options = parser.parse_args()
