@@ -17,6 +17,8 @@ from .watch import Limits, Watched
 SEED = 1
 SAMPLE_SIZE = 1000
 DEVICE_MEMORY = "4G"
+# By default ROCm's run-time compiler keeps up to 30 GB, and rocFFT's tests fill that.
+COMPILER_CACHE = "AMD_COMGR_CACHE_POLICY=prune_interval=30s:cache_size_bytes=500m"
 KEPT_LINES, KEPT_COLUMNS = 30, 400
 
 DISPATCH = "wavesmith: ran "
@@ -93,7 +95,9 @@ class Suite(ABC):
     def emulated(self, wavesmith: Path, command: Sequence[str]) -> list[str]:
         gpu = ["--gpu", self.gpu, "--gpus", str(self.gpus), "--vram", DEVICE_MEMORY]
         run = ["run", *gpu, *self.options, "--show-dispatches", "--"]
-        return self.rocm.command(wavesmith, *run, "env", *self.environment, *command)
+        return self.rocm.command(
+            wavesmith, *run, "env", COMPILER_CACHE, *self.environment, *command
+        )
 
     def sample(self, wavesmith: Path, folder: Path) -> list[str]:
         """The cases to run, in order. They are drawn once, and every prefix is a fair sample."""
