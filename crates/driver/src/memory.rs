@@ -1,6 +1,7 @@
 //! Allocations, and where they are mapped. A process's GPUs share one address space.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -14,7 +15,7 @@ use crate::pages::{PAGE, Pages};
 use crate::usage::Usage;
 
 /// The GPU addresses that a runtime may use.
-pub const GPU_ADDRESSES: std::ops::Range<u64> = 0x10000..1 << 47;
+pub const GPU_ADDRESSES: Range<u64> = 0x10000..1 << 47;
 
 /// With XNACK on, a GPU can reach all of the process, and runtimes rely on that.
 pub fn address_space(gpus: &Gpus) -> AddressSpace {
@@ -216,6 +217,12 @@ impl Memory {
             unsafe { self.space.map(span, backing) };
         }
         Ok(())
+    }
+
+    /// Whether any buffer is mapped within these GPU addresses.
+    pub fn maps_any_of(&self, range: &Range<u64>) -> bool {
+        let last = self.mappings.range(..range.end).next_back();
+        last.is_some_and(|(start, mapping)| start + mapping.size > range.start)
     }
 
     /// Undoes [`Self::map`]. The memory stays reachable until every GPU has done so.

@@ -145,6 +145,9 @@ pub fn svm(driver: &Driver, call: &Call, request: &mut Svm) -> Result {
     let list_address = call.argument + size_of::<Svm>() as u64;
     let mut list = call.user.read_vec(list_address, attributes, MAX_LIST)?;
     user_range(start, size)?;
+    if lock(&driver.memory).maps_any_of(&range) {
+        return Err(Errno::ADDRINUSE.into());
+    }
     match operation {
         SVM_SET_ATTRIBUTES => driver.svm.set(range, &list),
         SVM_GET_ATTRIBUTES => {

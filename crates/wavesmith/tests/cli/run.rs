@@ -131,6 +131,20 @@ fn other_processes_see_device_memory_as_used_while_its_owner_lives() {
 }
 
 #[test]
+fn an_allocation_is_not_shared_virtual_memory() {
+    let script = r#"open(my $kfd, "+<", "/dev/kfd") or die $!;
+        my $page = syscall(9, 0, 8192, 3, 0x22, -1, 0);
+        ioctl($kfd, 0xc0284b16, my $allocate = pack("QQQQLL", $page, 4096, 0, 0, 1001, 2)) or die $!;
+        my ($handle, $gpus) = (unpack("x16Q", $allocate), pack("L", 1001));
+        ioctl($kfd, 0xc0184b18, my $map = pack("QPLL", $handle, $gpus, 1, 0)) or die $!;
+        for my $start ($page, $page + 4096) {
+            print ioctl($kfd, 0xc0184b20, my $ask = pack("QQLL", $start, 4096, 1, 0)) ? "shared\n" : "$!\n";
+        }"#;
+    let outcome = Outcome::of(&mut shell(&[], &format!("perl -e '{script}'")));
+    assert_eq!(outcome.succeeds().stdout, "Address already in use\nshared\n");
+}
+
+#[test]
 fn the_users_own_preloads_come_first_and_any_install_path_works() {
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let copy = folder.path().join("wave smith:$LIB");
