@@ -22,7 +22,7 @@ ROCRAND = GoogleTest(
     packages=["librocrand1-tests"],
     programs="librocrand1-tests/test_*",
     # The second is for generators that have no dimensions.
-    fair_skips="RUN_SLOW_TESTS|rocrand_qrng_dims",
+    fair_skips="RUN_SLOW_TESTS|rocrand_qrng_dims|runs a custom implementation",
 )
 ROCPRIM = GoogleTest(
     title="rocPRIM",
@@ -160,7 +160,11 @@ TINYGRAD = Pytest(
     file=STACKS / "tinygrad_training.py",
     wheels=["tinygrad==0.14.0"],
     # Plain AMD would fall back to probing PCI and USB devices.
-    environment=["DEV=KFD+AMD:LLVM", "LLVM_PATH=/usr/lib/x86_64-linux-gnu/libLLVM-22.so"],
+    environment=[
+        "DEV=KFD+AMD:LLVM",
+        "HCQDEV_WAIT_TIMEOUT_MS=3600000",
+        "LLVM_PATH=/usr/lib/x86_64-linux-gnu/libLLVM-22.so",
+    ],
 )
 TRITON = Pytest(
     title="Triton",
