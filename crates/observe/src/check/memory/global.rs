@@ -65,15 +65,26 @@ impl Group {
         slot
     }
 
+    /// What an access that spans so many bytes is taken for. One to a single word may be to a flag,
+    /// though its instruction does not say so.
+    #[inline]
+    fn interpret(&mut self, visit: &Visit, span: u64) -> (Kind, Scope) {
+        let (site, marks_stores) = (visit.site, self.run().model.marks_stores);
+        let order = &mut self.waves[visit.wave].order;
+        order.has_read_a_word |= span <= 8 && site.kind == Kind::Read && !site.access.scalar;
+        match site.kind {
+            Kind::Write if span <= 8 && order.has_just_fenced => (Kind::Echo, Scope::Device),
+            Kind::Write if span <= 8 && !marks_stores && order.heard == Scope::Device => {
+                (Kind::Write, Scope::Device)
+            }
+            kind => (kind, site.scope),
+        }
+    }
+
     #[inline(never)]
     pub fn access_global(&mut self, visit: &mut Visit, placed: &Placed, starts_undefined: bool) {
         let (site, wave, first) = (visit.site, visit.wave, visit.member(0));
-        let (order, is_word) =
-            (&mut self.waves[wave].order, placed.extent.end - placed.extent.start <= 8);
-        order.has_read_a_word |= is_word && site.kind == Kind::Read && !site.access.scalar;
-        let is_flag = is_word && site.kind == Kind::Write && order.has_just_fenced;
-        let (kind, scope) =
-            if is_flag { (Kind::Echo, Scope::Device) } else { (site.kind, site.scope) };
+        let (kind, scope) = self.interpret(visit, placed.extent.end - placed.extent.start);
         let time = self.order_access(wave, site.kind, scope, (&site.stretch, first.receipts[1]));
         if placed.extent.start < aperture::GWS {
             let stamp = Stamp::new(self.run().operation.id, self.index, wave, time, (kind, scope));

@@ -65,7 +65,7 @@ pub struct WaveOrder {
     /// The time at which it last raised a flag for its workgroup.
     published: u32,
     /// The widest scope in which it has read a flag, and whether it has read any since its barrier.
-    heard: Scope,
+    pub heard: Scope,
     pub has_heard_in_interval: bool,
     /// Whether it has read a single word with a plain load, as older code reads its flags.
     pub has_read_a_word: bool,

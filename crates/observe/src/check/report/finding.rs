@@ -139,7 +139,7 @@ impl Allocation {
         let what = match (&arguments[..], freed) {
             ([], None) => "an allocation".into(),
             ([], Some(_)) => "a freed allocation".into(),
-            (arguments, _) => arguments.join(" and "),
+            (arguments, _) => arguments[..arguments.len().min(2)].join(" and "),
         };
         let name = name.as_ref().map_or(String::new(), |name| format!(" ({name})"));
         printable(&format!(
