@@ -45,7 +45,7 @@ pub struct Router {
     starts: FxHashMap<usize, Starts>,
     /// How many specialised workgroups it has started.
     pub specialised: u64,
-    /// Whether it has given up an assumption since it last handed out links to start with.
+    /// Whether it has given up an assumption during the current series of workgroups.
     pub has_given_up: bool,
 }
 
@@ -71,7 +71,7 @@ impl Router {
     /// The link for each wave of a specialised workgroup that is about to start.
     #[inline]
     pub fn start(&mut self, specialisation: &Arc<Specialisation>) -> &[u32] {
-        (self.specialised, self.has_given_up) = (self.specialised + 1, false);
+        self.specialised += 1;
         let version = specialisation.version();
         let starts = self.starts.entry(Arc::as_ptr(specialisation).addr()).or_insert_with(|| {
             Starts { specialisation: specialisation.clone(), version, links: Vec::new() }

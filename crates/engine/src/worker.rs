@@ -189,6 +189,7 @@ impl Worker {
         series: Option<&mut dyn Series>,
     ) -> Result<Outcome, Box<Fault>> {
         self.leave_full_cache();
+        self.scheduler.router.has_given_up = false;
         let cache = self.scheduler.router.cache.number;
         if group.cache != cache {
             group.link(cache, std::iter::repeat(0));

@@ -213,3 +213,43 @@ fn specialised_code_does_what_the_interpreter_does() {
         }
     }
 }
+
+#[test]
+fn a_store_obeys_a_mask_that_comes_from_an_earlier_region() {
+    const GROUPS: usize = 256;
+    let source = ".amdgcn_target \"amdgcn-amd-amdhsa--gfx942\"
+        k: s_load_dwordx2 s[4:5], s[0:1], 0
+           s_lshl_b32 s3, s2, 2
+           s_waitcnt lgkmcnt(0)
+           s_add_u32 s4, s4, s3
+           s_bitcmp0_b32 s2, 0
+           s_barrier
+           v_mov_b32 v1, 0
+           v_mov_b32 v2, 7
+           s_cselect_b64 exec, -1, 0
+           global_store_dword v1, v2, s[4:5]
+           s_endpgm
+        .rodata
+        .p2align 6
+        .amdhsa_kernel k
+        .amdhsa_next_free_vgpr 4
+        .amdhsa_next_free_sgpr 8
+        .amdhsa_accum_offset 4
+        .amdhsa_user_sgpr_kernarg_segment_ptr 1
+        .amdhsa_kernarg_size 8
+        .end_amdhsa_kernel";
+    let object = wavesmith_asm::assemble(source, &Default::default()).unwrap().object;
+    let object = CodeObject::parse(&object).unwrap();
+    for specialise_after in [None, Some(0)] {
+        let options = Options { specialise_after, ..Options::default() };
+        let mut runtime = Runtime::stepped(Device::for_target(object.target()), &options).unwrap();
+        let module = runtime.load(&object).unwrap();
+        let _buffer = runtime.space().allocate(BUFFER, BUFFER_BYTES as u64, true).unwrap();
+        let config = Config::new([GROUPS as u32, 1, 1], [64, 1, 1]);
+        let arguments = [Value::Bytes(BUFFER.to_le_bytes().into())];
+        let launch = runtime.prepare(&module, "k", &config, &arguments).unwrap();
+        runtime.run(&launch, None).unwrap();
+        let found: [u8; 4 * GROUPS] = runtime.space().read_array(BUFFER).unwrap();
+        assert_eq!(found[..], [7, 0, 0, 0, 0, 0, 0, 0].repeat(GROUPS / 2));
+    }
+}

@@ -13,7 +13,7 @@ const SIGN: u32 = 1 << 31;
 /// How far [`known_zeros`] looks.
 const DEPTH: usize = 6;
 
-/// A dword that is `base + offsets[lane]`, wrapping. The least offset is zero.
+/// A dword that is `base + offsets[lane]`, wrapping.
 #[derive(Clone, Copy)]
 pub(crate) struct Affine<'a> {
     pub offsets: Lanes,

@@ -123,11 +123,8 @@ impl Lowering<'_> {
         let is_tabled = matches!(plan, Plan::Tabled(_));
         let possible = if is_tabled { self.possible_lanes(inst.args[0]) } else { u64::MAX };
         let lanes = (possible >> (strip * self.width)) as u32 & full as u32;
-        let is_mask_constant = if is_tabled {
-            self.f[inst.args[0]].op.is_floating()
-        } else {
-            self.f.is_ones(inst.args[0])
-        };
+        let is_mask_constant =
+            self.f.is_ones(inst.args[0]) || is_tabled && self.f.table(inst.args[0]).is_some();
         let reach =
             Reach { value, strip, shape, access, lanes, is_mask_constant, plan, guarded, request };
         (reach, operands)

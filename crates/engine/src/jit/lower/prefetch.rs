@@ -25,13 +25,17 @@ impl Lowering<'_> {
             Plan::Fixed(Space::Global, distances, Some(_)) => Some(distances[lane]),
             _ => None,
         };
+        if distance(0).is_none() {
+            return;
+        }
+        // Strips are woven together later, so the first defines this even if it has no lanes.
         let group = self.local.groups.index_of(reach.value);
+        let known = self.local.ahead.get(&group).copied();
+        let ahead = known.unwrap_or_else(|| self.look_ahead(reach.pointer()));
+        self.local.ahead.insert(group, ahead);
         for distance in set_bits(reach.lanes.into()).filter_map(distance) {
             let bytes = reach.displacement() + distance;
             if self.local.prefetched.insert((group, bytes.div_euclid(CACHE_LINE))) {
-                let known = self.local.ahead.get(&group).copied();
-                let ahead = known.unwrap_or_else(|| self.look_ahead(reach.pointer()));
-                self.local.ahead.insert(group, ahead);
                 self.effect(Prefetcht0_m8, &[Operand::at(ahead, bytes)]);
             }
         }
