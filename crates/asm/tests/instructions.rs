@@ -153,12 +153,10 @@ fn every_row_has_effects_and_a_truncated_form() {
                     .slot(Kind::Operand(role))
                     .is_some_and(|slot| slot.syntax == wavesmith_isa::Syntax::Operand)
             };
-            assert!(
-                !is_shown(Role::Vdst)
-                    || instruction.operand(Role::Vdst).is_none()
-                    || !effects.writes.is_empty(),
-                "{template:?}"
-            );
+            if is_shown(Role::Vdst) && instruction.operand(Role::Vdst).is_some() {
+                let is_address = template.mnemonic().contains("_load_async_to_lds_");
+                assert_eq!(effects.writes.is_empty(), is_address, "{template:?}");
+            }
             let mut bytes = Vec::new();
             instruction.encode(&mut bytes);
             // The 32-bit `v_nop` ignores the bits that announce its longer forms.

@@ -11,13 +11,16 @@ use crate::output::{OutputFile, say};
 
 const FINDINGS_STATUS: u8 = 66;
 
-/// What turns off the pools of well-known frameworks, so that each tensor is an allocation.
-const WITHOUT_POOLS: [(&str, &str); 4] = [
+/// The variables that make a program easier to check.
+const ENVIRONMENT: [(&str, &str); 5] = [
+    // Without the pools of frameworks, each tensor is an allocation.
     ("PYTORCH_NO_HIP_MEMORY_CACHING", "1"),
     ("PYTORCH_NO_CUDA_MEMORY_CACHING", "1"),
     ("XLA_PYTHON_CLIENT_ALLOCATOR", "platform"),
     // Streams that share a queue are in order here, and would hide their races.
     ("GPU_MAX_HW_QUEUES", "16"),
+    // HIP would make small copies with the host's own stores, which go unseen.
+    ("ROC_ENABLE_LARGE_BAR", "0"),
 ];
 
 #[derive(clap::Args)]
@@ -49,10 +52,10 @@ impl CheckOptions {
         Ok(self.check.then(|| Findings { log: Log::new(suppressions), report }))
     }
 
-    /// Sets the variables that make a program easier to check, unless the user has.
+    /// Sets those of [`ENVIRONMENT`] that the user has not.
     pub fn prepare(&self, program: &mut Command) {
         let is_unset = |(name, _): &(&str, &str)| self.check && std::env::var_os(name).is_none();
-        program.envs(WITHOUT_POOLS.into_iter().filter(is_unset));
+        program.envs(ENVIRONMENT.into_iter().filter(is_unset));
     }
 }
 
