@@ -101,16 +101,21 @@ impl LdsBanks {
 
     fn busiest_bank(&self, addresses: impl Iterator<Item = u32>) -> u32 {
         // A misaligned lane touches one dword more, which at most doubles a phase's dwords.
-        let (mut seen, mut count) = ([0; 2 * MAX_BANKS], 0);
-        let (mut load, mut most) = ([0u8; MAX_BANKS], 0);
+        // Each is linked to the one before it in its bank, and place 0 ends those chains.
+        let (mut seen, mut count) = ([(0, 0u8); 2 * MAX_BANKS + 1], 0u8);
+        let (mut latest, mut most) = ([0u8; MAX_BANKS], 0u8);
         for address in addresses {
             let last = address / 4 + (address % 4 + self.bytes - 1) / 4;
-            for dword in address / 4..=last {
-                let load = &mut load[(dword & (self.banks - 1)) as usize];
-                if *load == 0 || !seen[..count].contains(&dword) {
-                    (seen[count], count) = (dword, count + 1);
-                    *load += 1;
-                    most = most.max(*load);
+            for dword in address / 4..last + 1 {
+                let latest = &mut latest[(dword & (self.banks - 1)) as usize];
+                let (mut place, mut load) = (usize::from(*latest), 1);
+                while place != 0 && seen[place].0 != dword {
+                    (place, load) = (seen[place].1.into(), load + 1);
+                }
+                if place == 0 {
+                    count += 1;
+                    (seen[usize::from(count)], *latest) = ((dword, *latest), count);
+                    most = most.max(load);
                 }
             }
         }

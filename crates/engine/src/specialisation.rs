@@ -35,6 +35,7 @@ impl Findings {
 /// What all the whole workgroups of some dispatches have in common when they start.
 pub struct Specialisation {
     pub(crate) shape: Shape,
+    pub(crate) hooks: u32,
     place: Place,
     arguments: Vec<Argument>,
     /// Waves that start under the same premises share their code.
@@ -48,11 +49,11 @@ pub struct Specialisation {
 }
 
 impl Specialisation {
-    /// For workgroups whose waves start at `place`, each under its premises, which name EXEC.
+    /// For workgroups with these hooks whose waves start at `place`, each under its premises, which name EXEC.
     ///
     /// With `shares_code`, waves whose work-item ids differ by a constant run the same code.
     pub fn new(
-        (shape, place): (Shape, Place),
+        (shape, hooks, place): (Shape, u32, Place),
         waves: Vec<Premises>,
         arguments: Vec<Argument>,
         shares_code: bool,
@@ -72,7 +73,17 @@ impl Specialisation {
         let start_of_wave = waves.into_iter().map(start_of).collect();
         let doubts = Mutex::new(vec![Arc::default(); starts.len()]);
         let (version, findings) = Default::default();
-        Specialisation { shape, place, arguments, starts, start_of_wave, doubts, version, findings }
+        Specialisation {
+            shape,
+            hooks,
+            place,
+            arguments,
+            starts,
+            start_of_wave,
+            doubts,
+            version,
+            findings,
+        }
     }
 
     /// What its translations have shown so far.
@@ -88,7 +99,7 @@ impl Specialisation {
     /// The link with which each wave starts.
     pub(crate) fn links(self: &Arc<Self>, cache: &Cache) -> Vec<u32> {
         let (Shape { context, precision, .. }, Place { pc, mode }) = (self.shape, self.place);
-        let entry = Entry { context, precision, pc, mode, full_exec: false, hooks: 0 };
+        let entry = Entry { context, precision, pc, mode, full_exec: false, hooks: self.hooks };
         let link = |(start, doubts): (usize, &Arc<[u64]>)| {
             let line = Line { specialisation: self.clone(), start, doubts: doubts.clone() };
             let premises = self.starts[start].clone();

@@ -166,7 +166,7 @@ impl Worker {
         specialisation: &Arc<Specialisation>,
         arguments: &Arc<[u32]>,
     ) {
-        assert!(group.shape == specialisation.shape && group.hooks == 0);
+        assert!(group.shape == specialisation.shape && group.hooks == specialisation.hooks);
         if !Arc::ptr_eq(&group.arguments, arguments) {
             group.arguments = arguments.clone();
         }

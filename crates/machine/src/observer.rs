@@ -71,6 +71,13 @@ pub trait Observer: Instrument {
 
 /// Sees the workgroups of a dispatch, each on the thread that runs it.
 pub trait DispatchObserver: Send + Sync {
+    /// The hooks that it adds to every workgroup, if it needs nothing else of each. It then hears
+    /// only of the first of those that run one after another in the same memory, and the dispatch
+    /// keeps its specialised code.
+    fn common_hooks(&self) -> Option<u32> {
+        None
+    }
+
     /// Its waves have their initial registers, which may be changed, and have not run yet.
     fn workgroup_started(&self, _id: WorkgroupId, _workgroup: &mut Workgroup) {}
 

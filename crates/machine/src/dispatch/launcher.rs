@@ -56,9 +56,11 @@ impl Launcher {
             Ok(dispatch) => {
                 let (expected_nanos, observers) =
                     (known.workgroup_nanos, self.observe(&dispatch, cx));
-                let is_plain = observers.is_empty() && cx.shared.schedule.is_none();
-                let history =
-                    (is_plain && cx.shared.specialises).then(|| self.histories.of(&dispatch));
+                let hooks = observers.iter().try_fold(0, |all, it| Some(all | it.common_hooks()?));
+                let dispatch =
+                    Dispatch { hooks: hooks.filter(|_| cx.shared.schedule.is_none()), ..dispatch };
+                let history = (dispatch.hooks.is_some() && cx.shared.specialises)
+                    .then(|| self.histories.of(&dispatch));
                 self.running =
                     Some(Arc::new(Dispatch { expected_nanos, history, observers, ..dispatch }));
                 Ok(())

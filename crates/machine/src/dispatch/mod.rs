@@ -105,6 +105,8 @@ pub(crate) struct Dispatch {
     history: Option<Arc<Mutex<History>>>,
     pub descriptor: KernelDescriptor,
     pub observers: Vec<Arc<dyn DispatchObserver>>,
+    /// The hooks of all its workgroups, unless they are looked at one by one.
+    pub hooks: Option<u32>,
     cancelled: AtomicBool,
     progress: Progress,
 }
@@ -151,6 +153,7 @@ impl Dispatch {
             history: None,
             descriptor,
             observers: Vec::new(),
+            hooks: None,
             cancelled: false.into(),
             progress: Progress::default(),
         })

@@ -45,9 +45,9 @@ pub(crate) struct History {
     particular: FxHashMap<Vec<(u16, Argument)>, Candidate>,
 }
 
-/// All that decides how a kernel's waves start: its descriptor's address and bytes, and the size and
-/// shape of its workgroups.
-type Start = (u64, [u8; 64], [u16; 3], Shape);
+/// All that decides how a kernel's waves start: its descriptor's address and bytes, and the size,
+/// shape and hooks of its workgroups.
+type Start = (u64, [u8; 64], [u16; 3], Shape, Option<u32>);
 
 /// A queue's kernels.
 #[derive(Default)]
@@ -59,7 +59,7 @@ impl Histories {
             self.0.clear();
         }
         let Dispatch { launch, descriptor, shape, .. } = dispatch;
-        let key = (launch.kernel, descriptor.to_bytes(), launch.workgroup, *shape);
+        let key = (launch.kernel, descriptor.to_bytes(), launch.workgroup, *shape, dispatch.hooks);
         self.0.entry(key).or_default().clone()
     }
 }
@@ -104,7 +104,8 @@ impl Tuner {
             constants.iter().for_each(|&(index, argument)| known[usize::from(index)] = argument);
             let (place, waves) =
                 dispatch.startup.premises(&dispatch.descriptor, &dispatch.shape, known.len());
-            Arc::new(Specialisation::new((dispatch.shape, place), waves, known, shares_code))
+            let start = (dispatch.shape, dispatch.hooks.unwrap_or(0), place);
+            Arc::new(Specialisation::new(start, waves, known, shares_code))
         };
         let first = general.specialisation.get_or_insert_with(|| specialise(&[], true));
         let findings = first.findings();

@@ -203,7 +203,7 @@ impl Job {
             for observer in &dispatch.observers {
                 observer.workgroup_started(dispatch.workgroup_id(&place), &mut workgroup);
                 // It may have changed registers that the next start would take as given.
-                layout = None;
+                layout = layout.filter(|_| dispatch.hooks.is_some());
             }
             let instructions = self.totals.wave_instructions + tools.worker.wave_instructions();
             if instructions >= self.tuner.next_review {

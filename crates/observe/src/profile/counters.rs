@@ -17,10 +17,8 @@ use crate::lock;
 
 /// The tally that holds how many executions of an access are all examined.
 pub const ALLOWANCE: u16 = 0;
-/// The tally of waves.
-pub const WAVES: u16 = 1;
 /// From here on, each stretch has a tally of executions and one of idle lanes.
-const FIRST_STRETCH: usize = 2;
+const FIRST_STRETCH: usize = 1;
 const MAX_STRETCHES: usize = (Tallies::COUNT - FIRST_STRETCH) / 2;
 
 /// Past its allowance, the `n`th execution is examined with a chance of `allowance / n`, down to
@@ -81,11 +79,7 @@ impl Layout {
     }
 
     /// Adds up and clears a dispatch's sheets. Addresses become distances from `entry`.
-    pub fn collect(
-        &self,
-        sheets: &[Arc<Sheet>],
-        entry: u64,
-    ) -> (u64, Vec<Run>, Vec<(i64, Traffic)>) {
+    pub fn collect(&self, sheets: &[Arc<Sheet>], entry: u64) -> (Vec<Run>, Vec<(i64, Traffic)>) {
         let take = |tally| sheets.iter().map(|sheet| sheet.tallies.take(tally)).sum::<u64>();
         let offset = |pc: u64| pc.wrapping_sub(entry) as i64;
         let stretches = self.stretches.items.iter().take(MAX_STRETCHES).enumerate();
@@ -105,7 +99,7 @@ impl Layout {
         let traffic = traffic.collect();
         runs.retain(|run| run.2 > 0);
         take(ALLOWANCE);
-        (take(WAVES), runs, traffic)
+        (runs, traffic)
     }
 }
 
@@ -166,7 +160,7 @@ pub fn instrument(block: &mut GuestBlock<'_>, layout: &mut Layout) {
 /// unrolled loop, share their arguments.
 #[derive(Default)]
 struct Pending<'a> {
-    probes: Vec<(usize, Probe)>,
+    probes: Vec<(Vec<usize>, Probe)>,
     bases: Vec<Expr<'a>>,
     vectors: Vec<Expr<'a>>,
 }
@@ -177,11 +171,17 @@ const FIXED_SCALARS: usize = 3;
 impl<'a> Pending<'a> {
     fn add(&mut self, site: usize, mut probe: Probe, args: &[Expr<'a>], exec: Expr<'a>) {
         let [mask, base, low, high] = [0, 1, 2, 3].map(|index| args[index]);
+        // What inactive lanes hold would otherwise have to be kept.
+        let [low, high] =
+            [low, high].map(|it| if it.is_varying() { exec.select(it, 0) } else { it });
         probe.mask = (mask != exec).then(|| place(&mut self.vectors, mask));
         probe.base = (base.constant() != Some(0)).then(|| place(&mut self.bases, base));
         probe.low = place(&mut self.vectors, low);
         probe.high = probe.is_flat().then(|| place(&mut self.vectors, high));
-        self.probes.push((site, probe));
+        match self.probes.iter_mut().find(|(_, known)| known.is_like(&probe)) {
+            Some((sites, _)) => sites.push(site),
+            None => self.probes.push((vec![site], probe)),
+        }
     }
 
     fn is_full(&self) -> bool {
@@ -202,8 +202,8 @@ impl<'a> Pending<'a> {
     }
 }
 
-/// Examines accesses, each of which has a site.
-struct Sampler(Vec<(usize, Probe)>);
+/// Examines accesses, each on behalf of the sites that are like it.
+struct Sampler(Vec<(Vec<usize>, Probe)>);
 
 impl Hook for Sampler {
     fn run(&self, call: HookCall<'_>) {
@@ -213,11 +213,14 @@ impl Hook for Sampler {
         let weight = (count as f64 / allowance as f64).max(1.0);
         let Some(sheet) = &call.attachments.get::<Issued>().sheet else { return };
         let mut samples = lock(&sheet.samples);
-        for (site, probe) in &self.0 {
-            if samples.len() <= *site {
-                samples.resize(site + 1, Samples::default());
+        for (sites, probe) in &self.0 {
+            let traffic = probe.examine(exec, bases, call.vectors);
+            for site in sites {
+                if samples.len() <= *site {
+                    samples.resize(site + 1, Samples::default());
+                }
+                samples[*site].add(traffic, exec, weight);
             }
-            samples[*site].add(probe.examine(exec, bases, call.vectors), exec, weight);
         }
     }
 }

@@ -70,18 +70,17 @@ impl Gatherer {
         }
     }
 
-    fn add_dispatch(
-        &mut self,
-        DispatchRecord { kernel, launch, waves, runs, traffic }: DispatchRecord,
-    ) {
+    fn add_dispatch(&mut self, DispatchRecord { kernel, launch, runs, traffic }: DispatchRecord) {
         let Some(&kernel) = self.kernel_places.get(&kernel) else { return };
         let (instructions, mut total) = (&mut self.kernels[kernel].instructions, Counts::default());
+        let mut waves = 0;
         let mut count = |instruction: &mut Instruction, counts| {
             instruction.counts += counts;
             total += counts;
         };
         for Run(first, last, executions, lanes) in runs {
             for (_, instruction) in instructions.range_mut(first..=last) {
+                waves += if instruction.text.starts_with("s_endpgm") { executions } else { 0 };
                 let is_vector = u64::from(instruction.unit.is_vector());
                 let counts = Counts {
                     wave_instructions: executions,
@@ -167,7 +166,11 @@ fn files(places: FxHashMap<String, usize>, kernels: &[Kernel]) -> Vec<File> {
     }
     let paths = BTreeMap::from_iter(places.into_iter().map(|(path, place)| (place, path)));
     let file = |(path, executed): (String, BTreeMap<u32, bool>)| File {
-        never_executed: executed.into_iter().filter(|it| !it.1).map(|it| it.0).collect(),
+        never_executed: Vec::from_iter(executed)
+            .chunk_by(|a, b| a.1 == b.1)
+            .filter(|run| !run[0].1)
+            .map(|run| [run[0].0, run[run.len() - 1].0])
+            .collect(),
         text: read_source(&path),
         path,
     };

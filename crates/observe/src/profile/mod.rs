@@ -30,16 +30,16 @@ use rustc_hash::FxHashMap;
 use wavesmith_machine::{
     DispatchInfo, DispatchObserver, Instrument, Observer, Selection, Workgroup, WorkgroupId,
 };
-use wavesmith_semantics::region::GuestBlock;
+use wavesmith_semantics::region::{Entry, GuestBlock};
 
 use crate::{Chooser, Sink, lock};
 
 /// The hook bits from here up hold a kernel's number, from 1. Each kernel thus has translations of
 /// its own, whose counters are numbered without gaps.
-const KERNEL_SHIFT: u32 = 10;
+const KERNEL_SHIFT: u32 = Entry::FIRST_LIGHT_HOOK;
 
 /// How many executions of an access are all examined in a kernel's first dispatch, by each thread.
-const FIRST_ALLOWANCE: u64 = 256;
+const FIRST_ALLOWANCE: u64 = 128;
 /// Later dispatches get less, down to this.
 const LEAST_ALLOWANCE: u64 = 4;
 const UNLIMITED_ALLOWANCE: u64 = 1 << 31;
@@ -137,12 +137,15 @@ struct Issued {
 }
 
 impl DispatchObserver for Counted {
+    fn common_hooks(&self) -> Option<u32> {
+        self.profiler.chooser.selection.workgroups.is_empty().then_some(self.hooks)
+    }
+
     fn workgroup_started(&self, id: WorkgroupId, workgroup: &mut Workgroup) {
         if !self.profiler.chooser.selection.has_workgroup(id.position) {
             return;
         }
         workgroup.add_hooks(self.hooks);
-        let waves = workgroup.ready_waves();
         let attachments = workgroup.attachments();
         if attachments.get::<Issued>().dispatch != self.id {
             let sheet = lock(&self.profiler.spares).pop().unwrap_or_default();
@@ -151,18 +154,17 @@ impl DispatchObserver for Counted {
             attachments.tallies = Some(sheet.tallies.clone());
             *attachments.get() = Issued { dispatch: self.id, sheet: Some(sheet) };
         }
-        attachments.tallies.iter().for_each(|tallies| tallies.add(counters::WAVES, waves as u64));
     }
 
     fn finished(&self) {
         let (sheets, send) = (std::mem::take(&mut *lock(&self.sheets)), &self.profiler.sink);
         let layout = lock(&self.kernel.layout);
-        let (waves, runs, traffic) = layout.collect(&sheets, self.kernel.entry);
+        let (runs, traffic) = layout.collect(&sheets, self.kernel.entry);
         if let Some(code) = self.kernel.news(&layout) {
             send(crate::Record::Profile(Record::Code(Box::new(code))));
         }
         let (kernel, launch) = (self.kernel.id, self.launch.clone());
-        let record = DispatchRecord { kernel, launch, waves, runs, traffic };
+        let record = DispatchRecord { kernel, launch, runs, traffic };
         send(crate::Record::Profile(Record::Dispatch(Box::new(record))));
         lock(&self.profiler.spares).extend(sheets);
     }

@@ -101,29 +101,51 @@ pub fn on(
     notes
 }
 
+/// Instructions that waste something.
+#[derive(Clone, Copy)]
+struct Culprits<'a> {
+    sum: Counts,
+    worst: &'a Instruction,
+    /// How many lines they come from.
+    places: usize,
+}
+
 impl Waste {
     fn find(&self, instructions: &[Instruction], total: &Counts, lanes: u64) -> Vec<Note> {
         let wasted = |counts: &Counts| (self.measure)(counts, lanes).0;
-        // By source line, or else by mnemonic: the sum of the wasteful instructions, and the worst.
-        let mut places = BTreeMap::new();
-        for instruction in instructions {
-            let (waste, used) = (self.measure)(&instruction.counts, lanes);
+        let mut by_place = BTreeMap::<_, Culprits>::new();
+        for worst in instructions {
+            let (waste, used) = (self.measure)(&worst.counts, lanes);
             if waste > 0 && waste as f64 >= self.least_part * used as f64 {
-                let place = instruction.source.first().ok_or(instruction.text.split(' ').next());
-                let (sum, worst) = places.entry(place).or_insert((Counts::default(), instruction));
-                *sum += instruction.counts;
-                *worst = if waste > wasted(&worst.counts) { instruction } else { worst };
+                let none = Culprits { sum: Counts::default(), worst, places: 1 };
+                let place =
+                    by_place.entry(worst.source.first().ok_or(worst.offset)).or_insert(none);
+                place.sum += worst.counts;
+                place.worst = if waste > wasted(&place.worst.counts) { worst } else { place.worst };
             }
         }
-        let share = |sum: &Counts| wasted(sum) as f64 / (self.measure)(total, lanes).1 as f64;
-        let mut places = Vec::from_iter(places.into_values());
-        places.retain(|(sum, _)| share(sum) >= self.least_share);
-        places.sort_by_key(|(sum, _)| std::cmp::Reverse(wasted(sum)));
-        let note = |(sum, worst): &(Counts, &Instruction)| {
-            let (what, percent) = ((self.describe)(sum, lanes), 100.0 * share(sum));
-            let text = format!("{what}, which wastes {percent:.0}% of the kernel's {}", self.whole);
-            Note { kind: self.kind, offset: worst.offset, text }
+        let share = |it: &Culprits| wasted(&it.sum) as f64 / (self.measure)(total, lanes).1 as f64;
+        let mut named = Vec::from_iter(by_place.into_values());
+        named.sort_by_key(|it| std::cmp::Reverse(wasted(&it.sum)));
+        // Unrolled code spreads its waste thinly, so the rest is judged as one.
+        let count =
+            named.iter().take(MAX_PLACES).take_while(|it| share(it) >= self.least_share).count();
+        let rest = named.split_off(count).into_iter().reduce(|mut all, next| {
+            all.sum += next.sum;
+            Culprits { places: all.places + 1, ..all }
+        });
+        named.extend(rest.filter(|rest| share(rest) >= self.least_share));
+        let note = |it: &Culprits| {
+            let scope = if it.places > 1 {
+                format!("here and at {} more places, ", it.places - 1)
+            } else {
+                String::new()
+            };
+            let (what, percent) = ((self.describe)(&it.sum, lanes), 100.0 * share(it));
+            let text =
+                format!("{scope}{what}, which wastes {percent:.0}% of the kernel's {}", self.whole);
+            Note { kind: self.kind, offset: it.worst.offset, text }
         };
-        places.iter().take(MAX_PLACES).map(note).collect()
+        named.iter().map(note).collect()
     }
 }

@@ -64,7 +64,6 @@ pub struct Run(pub i64, pub i64, pub u64, pub u64);
 pub struct DispatchRecord {
     pub kernel: u64,
     pub launch: Launch,
-    pub waves: u64,
     pub runs: Vec<Run>,
     pub traffic: Vec<(i64, Traffic)>,
 }

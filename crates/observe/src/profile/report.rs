@@ -130,7 +130,7 @@ pub struct Line {
 #[derive(Serialize)]
 pub struct File {
     pub path: String,
-    /// The lines that have code in some kernel, and ran in none.
-    pub never_executed: Vec<u32>,
+    /// The first and last of each run of lines that have code in some kernel, and ran in none.
+    pub never_executed: Vec<[u32; 2]>,
     pub text: Option<String>,
 }

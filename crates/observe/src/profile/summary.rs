@@ -25,12 +25,25 @@ fn percent(part: u64, whole: u64) -> String {
     ratio(part, whole).map_or("-".into(), |ratio| format!("{:.0}%", 100.0 * ratio))
 }
 
+/// A long name loses its namespaces first, and then its end.
 fn name(kernel: &Kernel) -> String {
-    let name = printable(kernel.facts.name.trim_start_matches("void "));
+    let mut name = printable(kernel.facts.name.trim_start_matches("void "));
+    if name.len() > MAX_NAME_CHARS {
+        let is_in_name = |it: char| it.is_alphanumeric() || it == '_';
+        let unqualified = |part| match str::strip_suffix(part, "::") {
+            Some(part) => part.trim_end_matches(is_in_name),
+            None => part,
+        };
+        name = name.split_inclusive("::").map(unqualified).collect();
+    }
     match name.char_indices().nth(MAX_NAME_CHARS) {
         Some((end, _)) => format!("{}...", &name[..end]),
         None => name,
     }
+}
+
+fn line_range([first, last]: &[u32; 2]) -> String {
+    if first == last { first.to_string() } else { format!("{first}-{last}") }
 }
 
 fn plural(count: usize, one: &str, many: &str) -> String {
@@ -88,8 +101,7 @@ impl Profile {
             more => format!("{what}and {more} more"),
         };
         for file in files.iter().take(MAX_FILES) {
-            let lines =
-                Vec::from_iter(file.never_executed.iter().take(MAX_LINES).map(u32::to_string));
+            let lines = Vec::from_iter(file.never_executed.iter().take(MAX_LINES).map(line_range));
             let more = rest(file.never_executed.len(), MAX_LINES, " ");
             write!(f, "\n    {}:{}{more}", printable(&file.path), lines.join(", "))?;
         }

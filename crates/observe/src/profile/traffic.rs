@@ -131,6 +131,22 @@ impl Probe {
         self.access.space == Space::Flat
     }
 
+    /// Whether both always come to the same. Moving all lanes by whole dwords only rotates the banks.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let pattern = |&Self { access, is_load, line_bytes, mask, base, low, high, .. }: &Self| {
+            let period = if access.space == Space::Lds { 4 } else { line_bytes as i32 };
+            (
+                Access { offset: access.offset.rem_euclid(period), pc: 0, ..access },
+                is_load,
+                mask,
+                base,
+                low,
+                high,
+            )
+        };
+        pattern(self) == pattern(other)
+    }
+
     pub fn examine(&self, exec: u64, bases: &[u64], vectors: &[Lanes]) -> Traffic {
         let Access { space, bytes, scale, offset, .. } = self.access;
         let base = self.base.map_or(0, |it| bases[it]).wrapping_add_signed(offset.into());

@@ -52,7 +52,7 @@ impl Assumptions {
         let inst = &f[value];
         let may_move = match inst.op {
             Op::Load(_) => !self.has_effects,
-            Op::Count(_) | Op::Note(_) => false,
+            Op::Count(_) | Op::Note(_) | Op::Tally(_) | Op::Total(_) => false,
             op => {
                 self.has_effects |= op.has_effect();
                 matches!(op, Op::Alu(_) | Op::Part(_) | Op::Permute)

@@ -179,7 +179,8 @@ impl Lifter<'_, '_> {
         let (mut here, mut instructions, mut is_faulty) = (place, 0, false);
         let (mut execs, mut exec_halves) = (Vec::new(), None);
         let (end, successors) = loop {
-            if self.entry.precision == Precision::Live && self.entry.hooks == 0 {
+            let start = b.draft.borrow().body.len();
+            if self.entry.precision == Precision::Live && self.entry.has_only_light_hooks() {
                 let halves = [0, 1]
                     .map(|half| b.draft.borrow().registers.get(&Reg::EXEC.plus(half)).copied());
                 if exec_halves.replace(halves) != Some(halves) {
@@ -197,9 +198,14 @@ impl Lifter<'_, '_> {
                     here.pc = pc.wrapping_add(instruction.size() as u64);
                     match self.entry.hooks {
                         0 => lift(b, context, &instruction, pc, &mut here.mode),
-                        _ => {
-                            lift_and_note(b, context, &instruction, pc, &mut here.mode, &mut lifted)
-                        }
+                        _ => lift_and_note(
+                            b,
+                            context,
+                            &instruction,
+                            pc,
+                            &mut here.mode,
+                            (&mut lifted, start),
+                        ),
                     }
                 }
                 Err(_) => {
@@ -258,16 +264,17 @@ impl Lifter<'_, '_> {
     }
 }
 
-/// Lifts an instruction, and adds it to `lifted` for the instruments.
-fn lift_and_note<'a>(
+/// Lifts an instruction, and adds it to `lifted` for the instruments, with the draft's body from
+/// `start` on.
+pub(super) fn lift_and_note<'a>(
     b: &'a Builder,
     context: &Context,
     instruction: &Instruction,
     pc: u64,
     mode: &mut Mode,
-    lifted: &mut Vec<Lifted>,
+    (lifted, start): (&mut Vec<Lifted>, usize),
 ) -> Result<Flow<'a>, Cause> {
-    let (start, banks) = (b.draft.borrow().body.len(), mode.vgpr_banks(context.target));
+    let banks = mode.vgpr_banks(context.target);
     let exec = b.exec().value;
     b.draft.borrow_mut().writes = Some(Vec::new());
     let flow = lift(b, context, instruction, pc, mode)?;

@@ -81,8 +81,21 @@ pub(super) fn apply(
     node: &mut Node,
     instruments: &[&dyn Instrument],
 ) {
-    let instructions = std::mem::take(&mut node.lifted);
-    let rest = node.body.split_off(instructions.iter().map(|it| it.body.len()).sum());
+    let (lifted, body) = (std::mem::take(&mut node.lifted), std::mem::take(&mut node.body));
+    node.body = rewrite(builder, (entry, node), lifted, body, instruments);
+    node.sets.extend(builder.draft.take().registers);
+    node.sets.sort_unstable();
+}
+
+/// What the instruments make of a node's `body`, which starts with those of its `instructions`.
+pub(super) fn rewrite(
+    builder: &Builder,
+    (entry, node): (&Entry, &Node),
+    instructions: Vec<Lifted>,
+    mut body: Vec<Value>,
+    instruments: &[&dyn Instrument],
+) -> Vec<Value> {
+    let rest = body.split_off(instructions.iter().map(|it| it.body.len()).sum());
     let ending = match node.end {
         End::Goto => Ending::Goto,
         End::Branch(condition) => Ending::Branch(condition),
@@ -92,7 +105,5 @@ pub(super) fn apply(
     if !block.instructions.is_empty() {
         instruments.iter().for_each(|it| it.instrument(&mut block));
     }
-    node.body = block.instructions.into_iter().flat_map(|it| it.body).chain(rest).collect();
-    node.sets.extend(builder.draft.take().registers);
-    node.sets.sort_unstable();
+    block.instructions.into_iter().flat_map(|it| it.body).chain(rest).collect()
 }

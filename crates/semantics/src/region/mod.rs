@@ -60,6 +60,14 @@ impl Entry {
     /// The bit of [`hooks`](Self::hooks) that ends a region at each wait for memory, where another
     /// wave can then have a turn.
     pub const ENDS_AT_WAITS: u32 = 1 << 9;
+
+    /// The bits from this one up are for instruments that look only at masks and at active lanes,
+    /// and keep nothing in shadow registers. Their code is optimised, and specialised, as usual.
+    pub const FIRST_LIGHT_HOOK: u32 = 10;
+
+    fn has_only_light_hooks(&self) -> bool {
+        self.hooks.trailing_zeros() >= Self::FIRST_LIGHT_HOOK
+    }
 }
 
 /// Fills a buffer with the code at an address, as far as there is any, and says how far that is.
@@ -99,7 +107,8 @@ impl Region {
         }
         let facts = facts::analyse(&builder.function(), &graph, entry, specifics);
         let liveness = liveness::analyse(&builder.function(), &graph, &facts, entry.precision);
-        let survey = ssa::Survey { entry, graph: &graph, facts: &facts, liveness: &liveness };
+        let survey =
+            ssa::Survey { entry, graph: &graph, facts: &facts, liveness: &liveness, instruments };
         let blocks = ssa::build(&builder, survey, specifics, links);
         let lds_bytes = specifics.map_or(0, |specifics| specifics.lds_bytes);
         let function = Arc::new(Function {

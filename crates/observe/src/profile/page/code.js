@@ -3,7 +3,7 @@
 const CODE_ROW_HEIGHT = 19;
 const CHARACTER_WIDTH = 7.25;
 /** Lines without code are shown if they are this near to some. */
-const CONTEXT_LINES = 4;
+const CONTEXT_LINES = 8;
 const MAX_LINE_CHARACTERS = 400;
 const TOKENS = new RegExp([
   /(\/\/.*|\/\*.*?\*\/|# .*|^\s*;.*)/,
@@ -32,17 +32,22 @@ function sourceRows(kernel) {
   for (const [file, lines] of [...files].sort((a, b) => weight(b) - weight(a))) {
     const { path, text } = profile.files[file];
     const texts = text?.replace(/^\ufeff/, '').split(/\r\n|\r|\n/) ?? [];
-    const near = text === null ? 0 : CONTEXT_LINES;
-    rows.push({ divider: text === null ? `${path} (not found)` : path });
-    let next = 1;
+    rows.push({ divider: [html('b', {}, fileName(file)), text === null && ' was not found', path.includes('/') && ` in ${path.slice(0, path.lastIndexOf('/'))}`] });
+    /** The furthest line of the same paragraph, in a direction. */
+    const reach = (line, step) => {
+      let end = line;
+      while (Math.abs(end - line) < CONTEXT_LINES && texts[end + step - 1]?.trim()) end += step;
+      return end;
+    };
+    let next = null;
     for (const line of lines.keys()) {
-      if (line - near > next + near) {
-        if (next > 1) rows.push({ divider: '⋯' });
-        next = line - near;
+      const [first, last] = [reach(line, -1), reach(line, 1)];
+      if (next === null || first > next + (text === null ? 0 : CONTEXT_LINES)) {
+        if (next !== null && text !== null) rows.push({ divider: '⋯' });
+        next = first;
       }
-      for (; next <= Math.max(line, Math.min(line + near, texts.length)); next += 1) {
+      for (; next <= last; next += 1) {
         const counts = lines.get(next);
-        if (!counts && text === null) continue;
         const shown = (texts[next - 1] ?? '').replaceAll('\t', '    ').slice(0, MAX_LINE_CHARACTERS);
         rows.push({ place: [file, next], text: shown, counts: counts ?? {}, isDead: counts && !counts.executed });
       }
@@ -138,8 +143,8 @@ function codeView(kernel) {
     isChosen = row => row === instruction || places.some(place => isAt(row, place));
     source?.reveal(places.length ? lines.findIndex(row => isAt(row, places[0])) : -1);
     assembly.draw();
-    const origin = [hex(instruction.counts.offset), places.map(placeName).join(' ← ')].join('  ');
-    details.replaceChildren(html('code', {}, origin), ...describe(instruction.counts, kernel));
+    const origin = html('code', { class: 'faint' }, places.map(placeName).join(' ← '));
+    details.replaceChildren(html('code', {}, hex(instruction.counts.offset)), ...describe(instruction.counts, kernel), origin);
   }
 
   function goTo(offset) {
@@ -175,7 +180,7 @@ function codeView(kernel) {
     { title: 'Instruction', format: formatInstruction }, chooseInstruction);
 
   const advice = source ? 'Select a line or an instruction to see its counterpart.' : 'Compile with -g or -gline-tables-only to see source lines.';
-  const node = card('Code', hint(advice), html('div', { class: 'panes' }, source?.pane, assembly.pane), details);
+  const node = card('Code', hint(advice), details, html('div', { class: 'panes' }, source?.pane, assembly.pane));
   return { node, goTo };
 }
 

@@ -45,7 +45,8 @@ function scaled(value, base, units) {
 
 const short = count => scaled(count ?? 0, 1000, ['', 'k', 'M', 'G', 'T', 'P']);
 const bytes = count => scaled(count ?? 0, 1024, [' B', ' KiB', ' MiB', ' GiB', ' TiB']);
-const nameOf = kernel => kernel.name.replace(/^void /, '');
+const fullName = kernel => kernel.name.replace(/^void /, '');
+const nameOf = kernel => kernel.shortName ??= kernel.name.length > 100 ? fullName(kernel).replace(/\b\w+::/g, '') : fullName(kernel);
 const fileName = file => profile.files[file].path.split('/').pop();
 const placeName = ([file, line]) => `${fileName(file)}:${line}`;
 const linkTo = (kernel, offset) => `#kernel=${kernel.index + 1}` + (offset === undefined ? '' : `&at=${offset}`);

@@ -91,8 +91,9 @@ function noteList(shown) {
 
 function neverExecuted() {
   const files = profile.files.filter(file => file.never_executed.length);
+  const range = ([first, last]) => first === last ? first : `${first}–${last}`;
   const row = file => html('div', { class: 'note', style: 'display: block' },
-    html('code', { style: 'color: inherit' }, file.path), html('div', { class: 'faint' }, file.never_executed.join(', ')));
+    html('code', { style: 'color: inherit' }, file.path), html('div', { class: 'faint' }, file.never_executed.map(range).join(', ')));
   return files.length > 0 && card('Never executed', hint('Lines that have code in a dispatched kernel, which no lane ran.'),
     html('div', { class: 'notes' }, files.map(row)));
 }
@@ -120,11 +121,11 @@ function kernelTiles(kernel) {
   const [lanes, coalesced, factor, roof] = [activeLanes(kernel, kernel), coalescing(kernel), ways(kernel), ceiling(kernel)];
   const fills = product(grid) / occupancy.resident_workgroups;
   return html('div', { class: 'tiles' },
-    tile('Instructions', short(kernel.wave_instructions), '', `${short(ratio(kernel.wave_instructions, kernel.waves))} in each of ${plural(kernel.waves, 'wave')}`),
+    tile('Instructions', short(kernel.wave_instructions), '', `${short(ratio(kernel.wave_instructions, kernel.waves))} a wave, in ${plural(kernel.waves, 'wave')}`),
     lanes === null ? tile('Active lanes', '–', '', 'no vector instructions')
       : tile('Active lanes', percent(lanes), '', `${digits(lanes * kernel.wave_size)} of ${kernel.wave_size}`, lanes < 0.6),
     coalesced === null ? tile('Coalescing', '–', '', 'no global accesses')
-      : tile('Coalescing', percent(coalesced), '', `${short(kernel.cache_lines)} lines of ${kernel.cache_line_bytes} B, at best ${short(kernel.ideal_cache_lines)}`, coalesced < 0.45),
+      : tile('Coalescing', percent(coalesced), '', `${short(kernel.cache_lines)} cache lines of ${kernel.cache_line_bytes} B, where ${short(kernel.ideal_cache_lines)} would do`, coalesced < 0.45),
     factor === null ? tile('LDS banks', '–', '', 'no LDS accesses')
       : tile('LDS banks', digits(factor, 2) + '×', '', `${percent(conflicts(kernel))} of ${short(kernel.lds_cycles)} cycles are conflicts`, factor > 1.5),
     tile('Occupancy', occupancy.waves_per_simd, `of ${occupancy.max_waves_per_simd} waves a SIMD`,
@@ -154,7 +155,7 @@ function kernelView(kernel, code) {
     scratch && `${bytes(scratch)} of scratch a lane`,
   ];
   return [
-    html('div', {}, html('h1', { title: kernel.symbol }, nameOf(kernel)), span('faint', facts.filter(Boolean).join(' · '))),
+    html('div', {}, html('h1', { title: kernel.name, class: kernel.name.length > 100 && 'long' }, nameOf(kernel)), span('faint', facts.filter(Boolean).join(' · '))),
     kernelTiles(kernel),
     html('div', { class: 'pair' }, instructionMix(kernel), noteList([kernel])),
     code.node,

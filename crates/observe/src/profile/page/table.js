@@ -83,11 +83,11 @@ class Table {
     this.onChoose(this.rows[index]);
   }
 
-  /** Brings a row to the middle, unless it is in view. */
+  /** Brings a row a third of the way down, unless it is in view. */
   reveal(index) {
     const top = this.node.scrollTop / this.rowHeight;
     if (index >= 0 && (index < top || index > top + this.maxRows - 2)) {
-      this.node.scrollTop = (index - this.maxRows / 2) * this.rowHeight;
+      this.node.scrollTop = (index - Math.floor(this.maxRows / 3)) * this.rowHeight;
     }
     this.cursor = index;
     this.draw();

@@ -28,6 +28,7 @@ pub struct Survey<'a> {
     pub graph: &'a Graph,
     pub facts: &'a Facts,
     pub liveness: &'a Liveness,
+    pub instruments: &'a [&'a dyn super::Instrument],
 }
 
 /// A block without a terminator, apart from its draft. Its `id` is not its final place.

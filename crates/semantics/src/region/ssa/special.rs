@@ -3,12 +3,12 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use wavesmith_isa::decode;
 
-use super::{Head, Ssa};
+use super::{Head, Ssa, Survey};
 use crate::Reg;
 use crate::ir::{Alu, Draft, Expr, Op, Stop, Terminator, Type, Value};
 use crate::lift::{Flow, lift};
-use crate::region::Place;
-use crate::region::discover::Edge;
+use crate::region::discover::{Edge, lift_and_note};
+use crate::region::{Place, instrument};
 use crate::register::RegSet;
 
 /// How many operations may lie between a condition and a register that a branch on it decides.
@@ -36,7 +36,9 @@ impl<'a> Ssa<'a> {
         }
         let (context, mut here) = (&self.survey.entry.context, node.place);
         let (mut flow, mut count, mut execs) = (Ok(Flow::Next), 0, Vec::new());
+        let (first, mut lifted) = (b.draft.borrow().body.len(), Vec::new());
         while count < node.instructions && matches!(flow, Ok(Flow::Next)) {
+            let start = b.draft.borrow().body.len();
             let before = node.execs.get(execs.len()).filter(|&&(place, _)| place == count);
             execs.extend(before.map(|&(_, before)| (before, b.exec())));
             let (pc, rest) = (here.pc, &node.code[here.pc.wrapping_sub(node.place.pc) as usize..]);
@@ -44,7 +46,24 @@ impl<'a> Ssa<'a> {
                 decode(context.target, context.wave_size, rest).expect("it did before");
             (here.pc, count) = (pc.wrapping_add(instruction.size() as u64), count + 1);
             b.set_pc(pc);
-            flow = lift(b, context, &instruction, pc, &mut here.mode);
+            flow = match self.survey.entry.hooks {
+                0 => lift(b, context, &instruction, pc, &mut here.mode),
+                _ => lift_and_note(
+                    b,
+                    context,
+                    &instruction,
+                    pc,
+                    &mut here.mode,
+                    (&mut lifted, start),
+                ),
+            };
+        }
+        if !lifted.is_empty() {
+            let mut draft = b.draft.take();
+            let (body, Survey { entry, instruments, .. }) =
+                (draft.body.split_off(first), self.survey);
+            draft.body.extend(instrument::rewrite(b, (entry, node), lifted, body, instruments));
+            b.draft.replace(draft);
         }
         b.op(Op::Count(count as u32), &[]);
         // Knowing more, an instruction may go where the first lifting did not expect.

@@ -1,11 +1,11 @@
-//! The benchmark kernels give their checksums on every engine.
+//! The benchmark kernels give their checksums on every engine, and a profile counts what they do.
 
 use std::path::Path;
 
 use serde_json::Value;
 
 use super::{Folder, TARGETS};
-use crate::support::engines;
+use crate::support::{Outcome, engines, wavesmith};
 
 /// The input streams that `bench/peers/generate.c` describes.
 fn stream(name: &str, count: u32) -> Vec<u8> {
@@ -42,7 +42,28 @@ fn check(kernel: &str) {
             assert_eq!(crc, text(&case["crc"]), "{kernel} for {target} on {engine}");
             std::fs::remove_file(folder.path("out")).unwrap();
         }
+        if TARGETS[..2].contains(&target) {
+            let [general, specialised] = [1 << 20, 2].map(|after| profile(&folder, &line, after));
+            assert_eq!(general, specialised, "{kernel} for {target}");
+            assert_eq!(format!("{:08x}", crc32fast::hash(&folder.read("out"))), text(&case["crc"]));
+        }
     }
+}
+
+/// The totals of a launch whose code is specialised after so many waves.
+fn profile(folder: &Folder, line: &str, after: u32) -> Value {
+    let mut command = wavesmith();
+    command.arg("launch").args(line.split(' '));
+    command.args(["--profile=p.json", "--profile-exact", "--stats=s.json"]);
+    command.env("WAVESMITH_SPECIALISE_AFTER", after.to_string()).current_dir(folder.path(""));
+    Outcome::of(&mut command).succeeds();
+    let [mut profile, stats] =
+        ["p.json", "s.json"].map(|name| folder.json(name)["dispatches"][0].take());
+    for count in ["waves", "wave_instructions"] {
+        assert_eq!(profile[count], stats[count], "{line}");
+    }
+    profile["process"].take();
+    profile
 }
 
 macro_rules! checks {

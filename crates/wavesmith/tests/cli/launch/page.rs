@@ -105,7 +105,7 @@ fn markup_stays_text_and_ten_thousand_dispatches_make_few_elements() {
         await follow(all('#kernels .body .row')[0]);
         seen.heading = texts('h1');
         seen.source = [texts('.divider')[0], cells(all('.row.chosen')[0]).at(-1).trim()];
-        seen.injected = all('img, .row b, header i').length;
+        seen.injected = all('img, .row:not(.divider) b, .row i, header i').length;
         return seen;",
     );
     let expected = json!({

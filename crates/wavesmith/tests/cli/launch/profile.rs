@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Folder, TARGETS};
-use crate::support::engines;
+use crate::support::{Outcome, engines, wavesmith};
 
 pub const WASTEFUL: &str = "
     kernel void k(global float *out, volatile global float *in, uint n) {
@@ -74,7 +74,7 @@ fn counts_follow_from_the_source() {
             let quarter = fields(access("quarter"), ["active_lanes", "written_bytes"]);
             assert_eq!(quarter, [16 * GRID, 64 * GRID]);
             assert_eq!(kernel["flops_by_kind"], json!({"f32": 32 * GRID}));
-            assert_eq!(profile["files"][0]["never_executed"], json!([folder.line("never")]));
+            assert_eq!(profile["files"][0]["never_executed"], json!([([folder.line("never"); 2])]));
         }
     }
 }
@@ -92,6 +92,26 @@ fn the_summary_names_the_wasteful_lines() {
             &at("conflicting", ": bank conflicts make LDS accesses take 32 times as many cycles"),
             &at("never", "\n"),
         ]);
+}
+
+#[test]
+fn a_generated_gemm_has_its_products_operations_and_the_generators_conflicts() {
+    let folder = Folder::new();
+    for (swizzle, has_conflicts) in [("auto", false), ("none", true)] {
+        let gemm = format!(
+            "gemm --gpu gfx942 --type f16 --tile 64,64,64 --workgroup 256 -o k.s --swizzle {swizzle}"
+        );
+        Outcome::of(wavesmith().args(gemm.split(' ')).current_dir(folder.path(""))).succeeds();
+        let [a, b, c, d] =
+            ["a", "b", "c", "d"].map(|name| format!("out:{name}:f16:128x128 u32:128 u64:0"));
+        let arguments = format!("u32:128 u32:128 u32:128 u32:1 f32:1 f32:0 {a} {b} {c} {d}");
+        let kernel =
+            &folder.profile(&format!("k.s gemm --grid 4 --block 256 {arguments}"))["kernels"][0];
+        assert_eq!(kernel["flops_by_kind"]["matrix_16_bit"], 2 * 128 * 128 * 128);
+        assert_eq!(kernel["written_bytes"], 2 * 128 * 128);
+        assert_eq!(kernel["lds_conflict_cycles"].is_u64(), has_conflicts);
+        assert_eq!(items(&kernel["notes"]).any(|it| it["kind"] == "bank_conflicts"), has_conflicts);
+    }
 }
 
 #[test]
