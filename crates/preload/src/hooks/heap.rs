@@ -1,6 +1,7 @@
 //! Hooks on the runtimes' allocators, which learn each allocation's exact size and its caller.
 //!
 //! Under `--check` they also leave a gap after each, and keep freed memory from reuse for a while.
+//! Under `--poison` they fill device memory.
 
 use std::collections::VecDeque;
 use std::ffi::c_void;
@@ -11,7 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use wavesmith_observe::check::{Heap, Stack};
 
 use super::rocm::{HIP_LIBRARY, original, runtime_hook};
-use crate::{RUNTIME_LIBRARY, lock, process, session};
+use crate::{RUNTIME_LIBRARY, lock, process, report, session};
 
 const SUCCESS: u32 = 0;
 const INVALID_ALLOCATION: u32 = 0x1003;
@@ -28,6 +29,18 @@ fn heap() -> Option<&'static Heap> {
 
 fn is_checking() -> bool {
     session::config().is_some_and(|config| config.observe.check)
+}
+
+fn is_poisoning() -> bool {
+    session::config().is_some_and(|config| config.observe.inspect.poison)
+}
+
+fn poison(address: u64, bytes: u64) {
+    if let Some(driver) = process::driver()
+        && wavesmith_observe::poison(driver.machine().space(), address, bytes).is_err()
+    {
+        report::warn("--poison cannot fill an allocation that no GPU has mapped".into());
+    }
 }
 
 /// Enough to catch an index that is off by some rows.
@@ -91,6 +104,9 @@ runtime_hook!(RUNTIME_LIBRARY, fn hsa_amd_memory_pool_allocate(pool: u64, bytes:
     }
     if let Some(heap) = heap().filter(|_| status == SUCCESS) {
         heap.allocated(*result, bytes, gap, is_checking() && is_device_pool(pool), Stack::capture());
+    }
+    if status == SUCCESS && is_poisoning() && is_device_pool(pool) {
+        poison(*result, bytes);
     }
     status
 });

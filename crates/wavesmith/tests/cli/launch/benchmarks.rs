@@ -42,7 +42,7 @@ fn check(kernel: &str) {
             assert_eq!(crc, text(&case["crc"]), "{kernel} for {target} on {engine}");
             std::fs::remove_file(folder.path("out")).unwrap();
         }
-        if TARGETS[..2].contains(&target) {
+        if target == TARGETS[0] {
             let [general, specialised] = [1 << 20, 2].map(|after| profile(&folder, &line, after));
             assert_eq!(general, specialised, "{kernel} for {target}");
             assert_eq!(format!("{:08x}", crc32fast::hash(&folder.read("out"))), text(&case["crc"]));

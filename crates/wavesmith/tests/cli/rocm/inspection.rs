@@ -62,6 +62,11 @@ pub fn a_capture_has_what_pointers_lead_to_and_replays_without_rocm(rocm: Rocm) 
     assert_eq!(fs::read(folder.path().join("sums")).unwrap(), [221, 0, 0, 0].repeat(4));
 }
 
+pub fn poison_fills_every_allocation(rocm: Rocm) {
+    let folder = scratch_folder();
+    run(rocm, "--poison", "$0 scale list fresh", folder.path()).succeeds().prints(&["NaN NaN"]);
+}
+
 pub fn correct_programs_pass_in_another_order(rocm: Rocm) {
     let mut command = rocm.run(&["--gpu", "gfx90a", "--schedule-seed", "7", "--poison"]);
     let cases = ["device_printf", "two_streams_with_events", "large_copies", "managed_memory"];

@@ -55,6 +55,7 @@ tests! {
         inspection::faults_and_traces_name_the_programs_own_lines,
         inspection::profiles_are_merged_over_child_processes,
         inspection::a_capture_has_what_pointers_lead_to_and_replays_without_rocm,
+        inspection::poison_fills_every_allocation,
         inspection::correct_programs_pass_in_another_order,
         checked::mistakes_of_the_host_are_found_and_their_twins_are_not,
         checked::a_finding_names_the_argument_and_the_hosts_calls,
