@@ -6,6 +6,7 @@ mod resources;
 mod startup;
 mod tuning;
 
+use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -14,6 +15,7 @@ use std::sync::{Arc, Mutex};
 pub(crate) use grid::{Grid, Place};
 pub(crate) use launcher::Launcher;
 pub use resources::LaunchError;
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use startup::Startup;
 use tuning::History;
@@ -234,10 +236,19 @@ impl Dispatch {
 
     /// The mnemonics of the approximate instructions that have run, in alphabetical order.
     pub fn approximations(&self) -> Vec<String> {
-        let mnemonic = |operation: &Operation| {
-            let row =
-                Template::all(self.shape.context.target).find(|row| row.operation() == *operation);
-            row.map_or(operation.name(), Template::mnemonic).to_owned()
+        thread_local! {
+            /// A search of the tables takes longer than a small dispatch.
+            static KNOWN: RefCell<FxHashMap<(Target, Operation), &'static str>> = RefCell::default();
+        }
+        let target = self.shape.context.target;
+        let search = |&(_, operation): &(Target, Operation)| {
+            let row = Template::all(target).find(|row| row.operation() == operation);
+            row.map_or(operation.name(), Template::mnemonic)
+        };
+        let mnemonic = |&operation: &Operation| {
+            KNOWN.with_borrow_mut(|known| {
+                known.entry((target, operation)).or_insert_with_key(search).to_string()
+            })
         };
         let mut mnemonics: Vec<_> =
             lock(&self.progress.approximations).iter().map(mnemonic).collect();
