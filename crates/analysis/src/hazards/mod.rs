@@ -199,7 +199,13 @@ impl Trail {
         let rules = &Rules::new(routine.platform, Caution::Required);
         let windows = std::mem::take(&mut self.windows);
         let mut state = State { routine, rules, windows, scalars: self.scalars };
-        steps.for_each(|at| state.pass(at, findings));
+        for at in steps {
+            state.pass(at, findings);
+            // A path goes on in the callee, for which LLVM takes the return address to be ready.
+            if routine.steps[at].is(Class::CALL) {
+                state.scalars = Scalars::new(routine.platform, true);
+            }
+        }
         (self.windows, self.scalars) = (state.windows, state.scalars);
     }
 
