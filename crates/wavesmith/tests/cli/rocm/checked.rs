@@ -85,8 +85,9 @@ pub fn a_plain_fault_names_the_argument_and_its_allocation(rocm: Rocm) {
 }
 
 pub fn correct_programs_have_no_findings(rocm: Rocm) {
-    for source in ["kernels.hip", "textures.hip"] {
+    let textures = rocm.build_for(&rocm.targets_with_images(), "textures.hip", &[]);
+    for program in [rocm.build("kernels.hip", &[]), textures] {
         let mut command = rocm.run(&["--check", "--gpu", rocm.targets()[rocm.targets().len() - 1]]);
-        Outcome::of(command.arg(rocm.build(source, &[]))).succeeds().reports(&["no findings"]);
+        Outcome::of(command.arg(program)).succeeds().reports(&["no findings"]);
     }
 }

@@ -89,8 +89,7 @@ pub fn kernels_give_the_hosts_results(rocm: Rocm) {
 }
 
 pub fn textures_and_surfaces_work(rocm: Rocm) {
-    // CDNA 3 has no images.
-    let targets: Vec<_> = rocm.targets().iter().copied().filter(|&name| name != "gfx942").collect();
+    let targets = rocm.targets_with_images();
     let program = rocm.build_for(&targets, "textures.hip", &[]);
     let kernels = ["fetch", "sample", "negate"];
     passes_everywhere(rocm, &targets, &program, scratch_folder().path(), &kernels);

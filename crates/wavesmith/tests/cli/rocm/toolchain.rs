@@ -55,6 +55,11 @@ impl Rocm {
         command
     }
 
+    /// CDNA 3 has none.
+    pub fn targets_with_images(self) -> Vec<&'static str> {
+        self.targets().iter().copied().filter(|&name| name != "gfx942").collect()
+    }
+
     /// Builds a source file for every target.
     pub fn build(self, source: &str, flags: &[&str]) -> PathBuf {
         self.build_for(self.targets(), source, flags)
