@@ -34,6 +34,8 @@ classes! {
     VMEM,
     /// A buffer instruction.
     BUFFER,
+    /// An instruction in the encoding of images.
+    IMAGE,
     /// An access through a generic address, which may lead to LDS.
     FLAT,
     /// An image instruction that goes through the sampler.
@@ -255,7 +257,8 @@ impl Class {
             Ds => Self::LDS,
             Mubuf | Mtbuf => Self::VMEM | Self::BUFFER,
             Flat => Self::VMEM | Self::FLAT,
-            Global | Scratch | Image => Self::VMEM,
+            Image => Self::VMEM | Self::IMAGE,
+            Global | Scratch => Self::VMEM,
             Export | LdsDirect => Self::EXPORT | Self::PINNED,
         };
         if class.contains(Self::VALU) {

@@ -218,6 +218,7 @@ fn specialised_code_does_what_the_interpreter_does() {
 fn a_store_obeys_a_mask_that_comes_from_an_earlier_region() {
     const GROUPS: usize = 256;
     let source = ".amdgcn_target \"amdgcn-amd-amdhsa--gfx942\"
+        .p2align 8
         k: s_load_dwordx2 s[4:5], s[0:1], 0
            s_lshl_b32 s3, s2, 2
            s_waitcnt lgkmcnt(0)

@@ -87,7 +87,7 @@ impl Scalars {
         if !step.is(Class::SALU | Class::VALU) {
             if self.masks_only {
                 self.read_by_valu &= !writes;
-            } else if step.is(Class::SMEM | Class::BUFFER) {
+            } else if step.is(Class::SMEM | Class::BUFFER | Class::IMAGE) {
                 (self.written_by_salu, self.written_by_valu) = (0, 0);
             }
             return None;

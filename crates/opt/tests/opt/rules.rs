@@ -230,6 +230,10 @@ fn hazards_of_rdna_and_gfx1250() {
         ),
         ("gfx1201", "v_mov_b32 v0, s4 ; s_mov_b32 s2, 0 ; v_mov_b32 v0, s2"),
         (
+            "gfx1201",
+            "v_mov_b32 v0, s3 ; s_mov_b32 s2, 0 ; image_load v1, v2, s[8:15] dmask:0x1 dim:SQ_RSRC_IMG_1D ; v_mov_b32 v0, s2",
+        ),
+        (
             "gfx1250",
             &format!(
                 "{WMMA} ; s_mov_b32 s0, 0 ; v_mov_b32 v30, 0 ; +v_nop ; +v_nop ; +v_nop ; v_mov_b32 v31, v0"
