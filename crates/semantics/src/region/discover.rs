@@ -7,7 +7,7 @@ use wavesmith_isa::{Instruction, decode};
 use super::{Entry, Lifted, Precision, ReadCode};
 use crate::ir::{Builder, Stop, Value};
 use crate::lift::{Flow, lift};
-use crate::{Cause, Context, Mode, Reg};
+use crate::{Cause, Mode, Reg};
 
 /// The most instructions in a region. Larger ones compile code that may never run; smaller ones
 /// cut hot loops.
@@ -196,17 +196,8 @@ impl Lifter<'_, '_> {
                 Ok(instruction) => {
                     code.extend(&bytes[..instruction.size()]);
                     here.pc = pc.wrapping_add(instruction.size() as u64);
-                    match self.entry.hooks {
-                        0 => lift(b, context, &instruction, pc, &mut here.mode),
-                        _ => lift_and_note(
-                            b,
-                            context,
-                            &instruction,
-                            pc,
-                            &mut here.mode,
-                            (&mut lifted, start),
-                        ),
-                    }
+                    let notes = (&mut lifted, start);
+                    lift_and_note(b, self.entry, &instruction, pc, &mut here.mode, notes)
                 }
                 Err(_) => {
                     code.extend(&bytes[..available.max(4)]);
@@ -264,16 +255,19 @@ impl Lifter<'_, '_> {
     }
 }
 
-/// Lifts an instruction, and adds it to `lifted` for the instruments, with the draft's body from
-/// `start` on.
+/// Lifts an instruction. If the entry has hooks, adds it to `lifted` for the instruments, with the
+/// draft's body from `start` on.
 pub(super) fn lift_and_note<'a>(
     b: &'a Builder,
-    context: &Context,
+    Entry { context, hooks, .. }: &Entry,
     instruction: &Instruction,
     pc: u64,
     mode: &mut Mode,
     (lifted, start): (&mut Vec<Lifted>, usize),
 ) -> Result<Flow<'a>, Cause> {
+    if *hooks == 0 {
+        return lift(b, context, instruction, pc, mode);
+    }
     let banks = mode.vgpr_banks(context.target);
     let exec = b.exec().value;
     b.draft.borrow_mut().writes = Some(Vec::new());

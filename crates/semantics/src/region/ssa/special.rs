@@ -6,7 +6,7 @@ use wavesmith_isa::decode;
 use super::{Head, Ssa, Survey};
 use crate::Reg;
 use crate::ir::{Alu, Draft, Expr, Op, Stop, Terminator, Type, Value};
-use crate::lift::{Flow, lift};
+use crate::lift::Flow;
 use crate::region::discover::{Edge, lift_and_note};
 use crate::region::{Place, instrument};
 use crate::register::RegSet;
@@ -46,17 +46,8 @@ impl<'a> Ssa<'a> {
                 decode(context.target, context.wave_size, rest).expect("it did before");
             (here.pc, count) = (pc.wrapping_add(instruction.size() as u64), count + 1);
             b.set_pc(pc);
-            flow = match self.survey.entry.hooks {
-                0 => lift(b, context, &instruction, pc, &mut here.mode),
-                _ => lift_and_note(
-                    b,
-                    context,
-                    &instruction,
-                    pc,
-                    &mut here.mode,
-                    (&mut lifted, start),
-                ),
-            };
+            let notes = (&mut lifted, start);
+            flow = lift_and_note(b, self.survey.entry, &instruction, pc, &mut here.mode, notes);
         }
         if !lifted.is_empty() {
             let mut draft = b.draft.take();
