@@ -110,8 +110,12 @@ impl Worker {
         }
     }
 
-    /// Its way to memory.
+    /// Its way to memory, as that is mapped now.
+    #[inline]
     pub fn view(&mut self) -> &mut View {
+        if self.view.refresh() {
+            self.runtime.forget_spans();
+        }
         &mut self.view
     }
 
@@ -189,6 +193,7 @@ impl Worker {
         series: Option<&mut dyn Series>,
     ) -> Result<Outcome, Box<Fault>> {
         self.leave_full_cache();
+        let epoch = self.view().space().code_epoch();
         self.scheduler.router.has_given_up = false;
         let cache = self.scheduler.router.cache.number;
         if group.cache != cache {
@@ -207,10 +212,6 @@ impl Worker {
             hooks,
             attachments,
         } = group;
-        if self.view.refresh() {
-            self.runtime.forget_spans();
-        }
-        let epoch = self.view.space().code_epoch();
         if std::mem::replace(&mut self.scheduler.epoch, epoch) != epoch {
             self.runtime.unlink_all();
         }

@@ -6,6 +6,7 @@
 use std::num::NonZeroUsize;
 
 use fastrand::Rng;
+use wavesmith_machine::packet::Launch;
 use wavesmith_machine::runtime::{Config, Runtime, Value};
 use wavesmith_machine::{Device, EngineKind, Options, Precision};
 use wavesmith_object::CodeObject;
@@ -253,4 +254,29 @@ fn a_store_obeys_a_mask_that_comes_from_an_earlier_region() {
         let found: [u8; 4 * GROUPS] = runtime.space().read_array(BUFFER).unwrap();
         assert_eq!(found[..], [7, 0, 0, 0, 0, 0, 0, 0].repeat(GROUPS / 2));
     }
+}
+
+/// HIP frees a graph's arguments with the graph, and the next graph's get the same address.
+#[test]
+fn arguments_come_from_the_memory_that_is_mapped_now() {
+    let object =
+        wavesmith_asm::assemble(include_str!("../../../examples/saxpy.s"), &Default::default());
+    let object = object.unwrap().object;
+    let object = CodeObject::parse(&object).unwrap();
+    let options = Options { specialise_after: Some(0), ..Options::default() };
+    let mut runtime = Runtime::stepped(Device::for_target(object.target()), &options).unwrap();
+    let module = runtime.load(&object).unwrap();
+    let ones = 1f32.to_le_bytes().repeat(256);
+    let [y, x] = [(); 2].map(|()| runtime.upload(&ones).unwrap());
+    for factor in [1f32, 2.0, 4.0] {
+        let values =
+            [Value::pointer(y), Value::pointer(x), Value::Float(factor.to_le_bytes().into())];
+        let config = Config::new([1; 3], [256, 1, 1]);
+        let launch = runtime.prepare(&module, "saxpy", &config, &values).unwrap();
+        let bytes: [u8; 20] = runtime.space().read_array(launch.kernarg).unwrap();
+        runtime.allocate_at(BUFFER, 64).unwrap();
+        runtime.space().write(BUFFER, &bytes).unwrap();
+        runtime.run(&Launch { kernarg: BUFFER, ..launch }, None).unwrap();
+    }
+    assert_eq!(f32::from_bits(runtime.space().load_u32(y).unwrap()), 8.0);
 }
