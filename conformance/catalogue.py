@@ -21,8 +21,9 @@ ROCRAND = GoogleTest(
     gpu="gfx942",
     packages=["librocrand1-tests"],
     programs="librocrand1-tests/test_*",
-    # The second is for generators that have no dimensions.
-    fair_skips="RUN_SLOW_TESTS|rocrand_qrng_dims|runs a custom implementation",
+    # The last three are for generators that have no dimensions or no offset.
+    fair_skips="RUN_SLOW_TESTS|runs a custom implementation"
+    "|rocrand_qrng_dims|rocrand_qrng_default_num_dimensions|rocrand_rng_offset_type",
 )
 ROCPRIM = GoogleTest(
     title="rocPRIM",
@@ -31,7 +32,7 @@ ROCPRIM = GoogleTest(
     packages=["librocprim-tests"],
     programs="librocprim-tests/test_*",
     environment=["LD_LIBRARY_PATH=/usr/libexec/rocm/librocprim-tests"],
-    fair_skips=f"{WRONG_WAVE_SIZE}|test_block_sort.hpp",
+    fair_skips=f"{WRONG_WAVE_SIZE}|test_block_sort.hpp|texture cache API is not supported",
 )
 HIPCUB = GoogleTest(
     title="hipCUB",
