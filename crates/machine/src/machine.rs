@@ -121,7 +121,7 @@ pub(crate) struct Shared {
     pub specialises: bool,
     pub specialise_after: Option<u32>,
     pub statistics: bool,
-    /// 0 if the caller steps the machine.
+    /// 0 if only the caller steps the machine. Otherwise it counts a caller that takes part.
     pub threads: usize,
     pub schedule: Option<Schedule>,
     pub queues: Queues,
@@ -158,13 +158,32 @@ pub struct Machine {
 impl Machine {
     /// A machine that runs by itself, on threads that block asynchronous signals.
     pub fn new(space: AddressSpace, options: &Options, host: Arc<dyn Host>) -> Result<Self, Error> {
+        Self::with_threads_from(0, space, options, host)
+    }
+
+    /// A machine whose first worker is whoever calls [`step`](Self::step). The others sleep until
+    /// there is work to share, so a small kernel costs no wake-up and an idle machine no polling.
+    pub fn assisted(
+        space: AddressSpace,
+        options: &Options,
+        host: Arc<dyn Host>,
+    ) -> Result<Self, Error> {
+        Self::with_threads_from(1, space, options, host)
+    }
+
+    fn with_threads_from(
+        first: usize,
+        space: AddressSpace,
+        options: &Options,
+        host: Arc<dyn Host>,
+    ) -> Result<Self, Error> {
         let threads =
             options.threads.or(thread::available_parallelism().ok()).map_or(1, usize::from);
         if threads > MAX_THREADS {
             return Err(Error::Threads(threads));
         }
         let mut machine = Self::build(space, options, host, threads)?;
-        for index in 0..threads {
+        for index in first..threads {
             machine.threads.push(workers::spawn(machine.shared.clone(), index)?);
         }
         Ok(machine)
@@ -269,6 +288,17 @@ impl Machine {
         if self.shared.threads > 0 {
             self.shared.sleep.nudge(self.shared.threads);
         }
+    }
+
+    /// Whether it has a worker that moves only in [`step`](Self::step).
+    pub(crate) fn needs_steps(&self) -> bool {
+        self.threads.len() < self.shared.executors.len()
+    }
+
+    /// How many workgroups of a queue's present dispatch have been handed to workers.
+    pub fn workgroups_under_way(&self, id: QueueId) -> u64 {
+        let dispatch = self.shared.queues.get(id).ok().and_then(|queue| queue.activity().dispatch);
+        dispatch.map_or(0, |dispatch| dispatch.grid.workgroups() - dispatch.unclaimed())
     }
 
     /// Does one round of work on this thread, and says whether there was any.

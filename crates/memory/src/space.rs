@@ -115,6 +115,12 @@ impl AddressSpace {
         self.changed(!removed.is_empty());
     }
 
+    /// Unmaps a range that has held no code, which spares every translation a check.
+    pub fn unmap_data(&self, start: u64, len: u64) {
+        self.table_mut().remove(start..start.saturating_add(len));
+        self.changed(false);
+    }
+
     /// Forbids stores to whatever is mapped in a range.
     pub fn make_read_only(&self, start: u64, len: u64) {
         self.edit(start, len, |region| region.span.writable = false);

@@ -25,6 +25,15 @@ impl DebugInfos {
         infos.push(Arc::new(info));
     }
 
+    /// Adds one until it is [removed](Self::remove), whatever else has the same code.
+    pub fn add_removable(&self, info: Arc<DebugInfo>) {
+        lock(&self.0).push(info);
+    }
+
+    pub fn remove(&self, info: &Arc<DebugInfo>) {
+        lock(&self.0).retain(|known| !Arc::ptr_eq(known, info));
+    }
+
     fn find(&self, image: &LoadedImage, space: &AddressSpace) -> Option<Arc<DebugInfo>> {
         let range = image.range();
         let read = |offset, bytes: &mut [u8]| space.read(range.start + offset, bytes).is_ok();

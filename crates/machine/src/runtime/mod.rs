@@ -20,24 +20,29 @@
 //! ```
 
 mod arguments;
+mod loan;
 mod module;
+mod run;
 mod stream;
 
 use std::ops::Range;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Condvar, Mutex};
 use std::{io, mem};
 
 pub use arguments::{ArgumentError, Value};
+pub use loan::{Loan, merged};
 pub use module::{Config, Module};
 pub use stream::Stream;
 use wavesmith_isa::Target;
+pub use wavesmith_memory::Span;
 use wavesmith_memory::{AccessError, AddressSpace};
 
 use crate::machine::lock;
-use crate::packet::{Command, Launch, Packet};
 use crate::{Checkpoint, Device, DispatchStats, Fault, Host, Machine, Options, WaveReport, signal};
 
+/// Code objects lie close together, below all else.
+const FIRST_CODE_ADDRESS: u64 = 1 << 39;
+const CODE_GAP: u64 = 64 << 10;
 const FIRST_ADDRESS: u64 = 1 << 40;
 /// Where Linux starts to put programs, and so a driver its memory.
 const END_ADDRESS: u64 = 0x5500 << 32;
@@ -83,6 +88,12 @@ pub enum Error {
     /// The time is up.
     #[error("timed out\n{0}")]
     Timeout(WaveReport),
+    /// The caller has asked for the kernel to stop.
+    #[error("interrupted")]
+    Interrupted,
+    /// Host memory cannot be lent at its own address.
+    #[error("the memory at {0:#x} lies among the addresses that the GPU keeps for itself")]
+    Reserved(u64),
 }
 
 #[derive(Default)]
@@ -120,9 +131,13 @@ pub struct Runtime {
     device: Device,
     listener: Arc<Listener>,
     next_address: u64,
+    next_code_address: u64,
+    /// Where unloaded modules lay. New ones go there, so that old translations do not pile up.
+    vacant_code: Vec<Range<u64>>,
     allocated: u64,
-    /// Free space for kernel arguments.
+    /// The latest space for kernel arguments, and how much of it is in use.
     kernargs: Range<u64>,
+    kernargs_used: u64,
     /// The stream and the signal of [`Runtime::run`].
     own: Option<(Stream, u64)>,
 }
@@ -131,6 +146,12 @@ impl Runtime {
     /// A runtime whose machine has its own threads.
     pub fn new(device: Device, options: &Options) -> Result<Self, Error> {
         Self::with(device, |host| Machine::new(AddressSpace::default(), options, host))
+    }
+
+    /// A runtime whose machine moves only in [`run`](Self::run) and [`wait`](Self::wait), on the
+    /// caller's thread and as many others as help. It has the least latency.
+    pub fn assisted(device: Device, options: &Options) -> Result<Self, Error> {
+        Self::with(device, |host| Machine::assisted(AddressSpace::default(), options, host))
     }
 
     /// A runtime whose machine moves only in [`Machine::step`] and [`wait`](Self::wait).
@@ -158,8 +179,11 @@ impl Runtime {
             device,
             listener,
             next_address: FIRST_ADDRESS,
+            next_code_address: FIRST_CODE_ADDRESS,
+            vacant_code: Vec::new(),
             allocated: 0,
             kernargs: 0..0,
+            kernargs_used: 0,
             own: None,
         })
     }
@@ -173,10 +197,16 @@ impl Runtime {
 
     /// Keeps later allocations away from one. Those of a driver lie far above ours.
     fn account_for(&mut self, address: u64, len: u64) {
-        if address.saturating_add(len) < END_ADDRESS {
-            self.next_address = self.next_address.max((address + len).next_multiple_of(GAP) + GAP);
-            self.allocated += len;
-        }
+        let end = address.saturating_add(len);
+        let (next, gap) = match end {
+            _ if address < FIRST_ADDRESS && end <= FIRST_ADDRESS => {
+                (&mut self.next_code_address, CODE_GAP)
+            }
+            ..END_ADDRESS => (&mut self.next_address, GAP),
+            _ => return,
+        };
+        *next = (end.next_multiple_of(gap) + gap).max(*next);
+        self.allocated += len;
     }
 
     /// The GPU.
@@ -196,12 +226,16 @@ impl Runtime {
 
     /// Maps zeroed memory, and returns its address.
     pub fn allocate(&mut self, len: u64) -> Result<u64, Error> {
-        let address = self.next_address;
+        self.allocate_within(self.next_address..END_ADDRESS, len)
+    }
+
+    fn allocate_within(&mut self, free: Range<u64>, len: u64) -> Result<u64, Error> {
+        let address = free.start;
         if len > self.device.vram_bytes.saturating_sub(self.allocated) {
             let cause = format!("the GPU has {} bytes of memory", self.device.vram_bytes);
             return Err(Error::Memory(len, io::Error::other(cause)));
         }
-        if len > END_ADDRESS.saturating_sub(address) {
+        if len > free.end.saturating_sub(address) {
             return Err(Error::Memory(len, io::Error::other("there are too many allocations")));
         }
         self.allocate_at(address, len).map(|()| address)
@@ -233,52 +267,6 @@ impl Runtime {
     pub fn create_stream(&mut self) -> Result<Stream, Error> {
         let address = self.allocate(Stream::BYTES)?;
         Stream::new(&self.machine, &self.device, address)
-    }
-
-    /// The stream that [`run`](Self::run) uses, and its completion signal.
-    fn own_stream(&mut self) -> Result<(Stream, u64), Error> {
-        let own = match self.own {
-            Some(own) => own,
-            None => (self.create_stream()?, self.create_signal(0)?),
-        };
-        Ok(*self.own.insert(own))
-    }
-
-    /// Runs a kernel to its end, or until `deadline`.
-    pub fn run(&mut self, launch: &Launch, deadline: Option<Instant>) -> Result<(), Error> {
-        let (stream, completion) = self.own_stream()?;
-        self.space().fetch_add_u64(completion + signal::VALUE, 1)?;
-        stream
-            .submit(&self.machine, &Packet { command: Command::Dispatch(*launch), completion })?;
-        self.wait(completion, deadline)
-    }
-
-    /// Waits until a packet brings `signal` to 0, any queue faults, or `deadline` passes.
-    pub fn wait(&self, signal: u64, deadline: Option<Instant>) -> Result<(), Error> {
-        self.machine.await_signal(signal);
-        loop {
-            let log = lock(&self.listener.log);
-            let left =
-                deadline.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()));
-            if let Some(fault) = &log.fault {
-                return Err(fault.clone().into());
-            } else if left.is_zero() {
-                drop(log);
-                return Err(Error::Timeout(self.machine.waves()));
-            } else if self.space().load_u64(signal.wrapping_add(signal::VALUE))? == 0 {
-                return Ok(());
-            } else if self.machine.shared.threads == 0 {
-                drop(log);
-                self.machine.step();
-            } else {
-                drop(
-                    self.listener
-                        .news
-                        .wait_timeout(log, left)
-                        .unwrap_or_else(PoisonError::into_inner),
-                );
-            }
-        }
     }
 
     /// The first fault of any queue.

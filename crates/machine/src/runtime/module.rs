@@ -1,11 +1,13 @@
 //! Loading code objects, and making dispatch packets for their kernels.
 
+use std::sync::Arc;
+
 use wavesmith_object::descriptor::{GROUP_SEGMENT_FIXED_SIZE, PRIVATE_SEGMENT_FIXED_SIZE};
-use wavesmith_object::metadata::Metadata;
+use wavesmith_object::metadata::{KernelMetadata, Metadata};
 use wavesmith_object::{CodeObject, DebugInfo, Kernel};
 
 use super::arguments::{self, ArgumentError, Value};
-use super::{Error, PAGE, Runtime};
+use super::{Error, FIRST_ADDRESS, PAGE, Runtime};
 use crate::packet::Launch;
 
 const KERNARG_ALIGNMENT: u64 = 256;
@@ -20,12 +22,17 @@ pub struct Module {
     pub kernels: Vec<Kernel>,
     /// Its metadata.
     pub metadata: Metadata,
+    bytes: u64,
+    debug_info: Option<Arc<DebugInfo>>,
 }
 
 impl Module {
     /// Describes a code object that is loaded at `base`, or will be.
     pub fn at(base: u64, object: &CodeObject) -> Result<Self, Error> {
-        Ok(Self { base, kernels: object.kernels()?, metadata: object.metadata()? })
+        let (kernels, metadata) = (object.kernels()?, object.metadata()?);
+        let ends = object.segments()?.into_iter().map(|segment| segment.address + segment.size);
+        let bytes = ends.max().unwrap_or(0).next_multiple_of(PAGE);
+        Ok(Self { base, kernels, metadata, bytes, debug_info: None })
     }
 }
 
@@ -58,28 +65,53 @@ impl Config {
 impl Runtime {
     /// Loads and relocates a code object.
     pub fn load(&mut self, object: &CodeObject) -> Result<Module, Error> {
+        self.load_with(object, DebugInfo::of(object))
+    }
+
+    /// Like [`load`](Self::load), with source lines from elsewhere than the code object.
+    pub fn load_with(
+        &mut self,
+        object: &CodeObject,
+        debug_info: Option<DebugInfo>,
+    ) -> Result<Module, Error> {
         let (code, device) = (object.target(), self.device.target);
         if !device.runs(code) {
             return Err(Error::Target { code, device });
         }
-        let segments = object.segments()?;
-        let end = segments.iter().map(|segment| segment.address + segment.size).max().unwrap_or(0);
-        let base = self.allocate(end.next_multiple_of(PAGE))?;
+        let (segments, mut module) = (object.segments()?, Module::at(0, object)?);
+        let vacancy = self.vacant_code.iter().position(|it| it.end - it.start == module.bytes);
+        let room = vacancy.map(|place| self.vacant_code.swap_remove(place));
+        let room = room.unwrap_or(self.next_code_address..FIRST_ADDRESS);
+        let base = self.allocate_within(room, module.bytes)?;
         let space = self.space();
         for segment in &segments {
             space.write(base + segment.address, segment.bytes)?;
         }
         for patch in object.patches(base)? {
-            let address = base + patch.address.min(end);
+            let address = base + patch.address.min(module.bytes);
             space.write(address, &patch.value.to_le_bytes()[..patch.size])?;
         }
         for segment in segments.iter().filter(|segment| !segment.writable) {
             space.make_read_only(base + segment.address, segment.size);
         }
-        if let Some(info) = DebugInfo::of(object) {
-            self.machine.add_debug_info(info);
+        (module.base, module.debug_info) = (base, debug_info.map(Arc::new));
+        if let Some(info) = &module.debug_info {
+            self.machine.shared.debug_infos.add_removable(info.clone());
         }
-        Module::at(base, object)
+        Ok(module)
+    }
+
+    /// Frees the memory of a module that this runtime has loaded.
+    pub fn unload(&mut self, module: Module) {
+        self.space().unmap(module.base, module.bytes);
+        self.allocated -= module.bytes;
+        self.vacant_code.push(module.base..module.base + module.bytes);
+        module.debug_info.inspect(|info| self.machine.shared.debug_infos.remove(info));
+    }
+
+    /// Lets new launches use the room of earlier ones' arguments. Those must not run again.
+    pub fn recycle_arguments(&mut self) {
+        self.kernargs_used = 0;
     }
 
     /// Checks `values` against the kernel's metadata, and lays them out with the hidden arguments.
@@ -91,9 +123,18 @@ impl Runtime {
         values: &[Value],
     ) -> Result<Launch, Error> {
         let kernel = module.kernels.iter().find(|kernel| kernel.name == name);
-        let Kernel { address, descriptor, .. } =
-            kernel.ok_or_else(|| Error::NoKernel(name.into()))?;
-        let metadata = module.metadata.kernel(name);
+        let kernel = kernel.ok_or_else(|| Error::NoKernel(name.into()))?;
+        self.prepare_kernel(module, (kernel, module.metadata.kernel(name)), config, values)
+    }
+
+    /// Like [`prepare`](Self::prepare), for a kernel of the module that has been found already.
+    pub fn prepare_kernel(
+        &mut self,
+        module: &Module,
+        (Kernel { address, descriptor, .. }, metadata): (&Kernel, Option<&KernelMetadata>),
+        config: &Config,
+        values: &[Value],
+    ) -> Result<Launch, Error> {
         let mut launch = Launch {
             lds_bytes: descriptor
                 .get(GROUP_SEGMENT_FIXED_SIZE)
@@ -108,12 +149,12 @@ impl Runtime {
         let bytes = arguments::lay_out(values, descriptor, metadata, &mut launch, queue)?;
         // Compilers widen their loads of arguments, past the last.
         let len = (bytes.len() as u64 + 64).next_multiple_of(KERNARG_ALIGNMENT);
-        if len > self.kernargs.end - self.kernargs.start {
+        if self.kernargs_used + len > self.kernargs.end - self.kernargs.start {
             let start = self.allocate(len.max(KERNARG_POOL_BYTES))?;
-            self.kernargs = start..start + len.max(KERNARG_POOL_BYTES);
+            (self.kernargs, self.kernargs_used) = (start..start + len.max(KERNARG_POOL_BYTES), 0);
         }
-        launch.kernarg = self.kernargs.start;
-        self.kernargs.start += len;
+        launch.kernarg = self.kernargs.start + self.kernargs_used;
+        self.kernargs_used += len;
         self.space().write(launch.kernarg, &bytes)?;
         Ok(launch)
     }

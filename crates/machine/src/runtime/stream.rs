@@ -28,6 +28,9 @@ impl Stream {
     pub(super) const BYTES: u64 = RING + SLOTS * packet::SIZE;
 
     pub(super) fn new(machine: &Machine, device: &Device, address: u64) -> Result<Self, Error> {
+        // The memory may have been another stream's.
+        machine.space().store_u64(address + WRITE_INDEX, 0)?;
+        machine.space().store_u64(address + READ_INDEX, 0)?;
         machine.space().store_u32(address + LDS_APERTURE, (aperture::LDS >> 32) as u32)?;
         machine.space().store_u32(address + SCRATCH_APERTURE, (aperture::SCRATCH >> 32) as u32)?;
         let descriptor = QueueDescriptor {

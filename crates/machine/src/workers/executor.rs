@@ -72,6 +72,10 @@ impl Executor {
         let mut activity = Activity::None;
         let Self { jobs, tools, view, .. } = self;
         jobs.retain_mut(|job| {
+            // The memory of an abandoned dispatch may be another's by now.
+            if job.dispatch.is_cancelled() {
+                return false;
+            }
             let finished = job.totals.workgroups;
             let is_shared = shared.threads > 1 && is_worth_sharing(&job.dispatch);
             if is_shared {
