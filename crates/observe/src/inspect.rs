@@ -28,7 +28,7 @@ pub struct Inspect {
     pub profile_exact: bool,
     /// The waves to trace. An empty list stands for the first.
     pub trace: Option<Vec<Interval>>,
-    /// The file to create for a capture.
+    /// An empty file for a capture.
     pub capture: Option<PathBuf>,
     /// Whether fresh memory is filled with NaNs.
     pub poison: bool,

@@ -69,6 +69,7 @@ impl Reg {
 
     /// An observer's register beside this one, in a wave that has `vectors` vector registers. It
     /// holds a dword, even for SCC. There are none for the last of more than 512 vector registers.
+    #[inline]
     pub fn shadow(self, vectors: u16) -> Option<Reg> {
         let shadow = self.plus(if self.is_vector() { vectors.into() } else { Self::OWN_SCALARS });
         (shadow.index() < Self::SCALARS + Self::MAX_VECTORS).then_some(shadow)

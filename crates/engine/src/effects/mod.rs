@@ -151,7 +151,7 @@ fn narrow<const N: usize>(bits: u64) -> [u8; N] {
 
 impl Memory<'_> {
     /// Calls the hook of an instruction that has `args` arguments.
-    #[inline]
+    #[inline(always)]
     pub fn hook(&mut self, f: &Function, site: HookSite, args: usize, operands: &mut Operands) {
         let scalars = usize::from(site.scalars);
         f.hooks[site.index as usize].run(HookCall {

@@ -7,7 +7,7 @@ use memmap2::{MmapMut, MmapOptions};
 use rustc_hash::FxHashMap;
 use wavesmith_memory::{AccessError, Cause, MissPolicy, guard};
 use wavesmith_semantics::aperture;
-use wavesmith_semantics::ir::{Op, Space, Stop};
+use wavesmith_semantics::ir::{HookSite, Op, Space, Stop};
 
 use super::frame::{self, Batch, Frame, Span};
 use super::lower::Site;
@@ -238,6 +238,47 @@ pub(super) unsafe extern "sysv64" fn serve(frame: *mut Frame, request: u32, wave
     let fault = Call { session, code }.serve(frame, sink, Request::decode(request)).err();
     session.fault = fault;
     session.fault.is_none()
+}
+
+/// A call to a hook, as one word.
+pub(super) struct HookRequest {
+    pub site: HookSite,
+    pub args: u16,
+}
+
+impl HookRequest {
+    pub fn encode(self) -> usize {
+        let HookSite { index, scalars, outputs } = self.site;
+        index as usize
+            | usize::from(scalars) << 32
+            | usize::from(outputs) << 40
+            | usize::from(self.args) << 48
+    }
+
+    fn decode(word: usize) -> Self {
+        let site = HookSite {
+            index: word as u32,
+            scalars: (word >> 32) as u8,
+            outputs: (word >> 40) as u8,
+        };
+        Self { site, args: (word >> 48) as u16 }
+    }
+}
+
+/// Calls a hook for the wave whose registers are at an address.
+///
+/// # Safety
+/// `frame` must be that of generated code that is running.
+#[target_feature(enable = "avx")]
+pub(super) unsafe extern "sysv64" fn serve_hook(frame: *mut Frame, wave: usize, request: usize) {
+    std::arch::x86_64::_mm256_zeroupper();
+    // SAFETY: passed on to the caller.
+    let (session, code, frame) = unsafe {
+        (&mut *(*frame).session.cast::<Session<'_, '_>>(), running_code(&*frame), &mut *frame)
+    };
+    let HookRequest { site, args } = HookRequest::decode(request);
+    session.memory.wave = frame.batch.wave_at(wave);
+    session.memory.hook(&code.function, site, args.into(), &mut frame.operands);
 }
 
 /// An outcall that is under way.

@@ -5,7 +5,7 @@ mod memory;
 
 use std::fs::File;
 use std::io::{self, BufWriter};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -34,7 +34,7 @@ pub struct Captured {
 
 pub(crate) struct Capturer {
     chooser: Chooser,
-    /// The process that creates this file has the first dispatch.
+    /// The process that finds this file empty has the first dispatch.
     path: PathBuf,
     is_done: AtomicBool,
     sink: Sink,
@@ -51,8 +51,7 @@ impl Instrument for Capturer {}
 impl Observer for Capturer {
     fn dispatch_started(self: Arc<Self>, info: &DispatchInfo) -> Option<Arc<dyn DispatchObserver>> {
         let number = self.chooser.choose(info).filter(|_| !self.is_done.swap(true, Relaxed))?;
-        let file = File::create_new(&self.path);
-        if !file.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::AlreadyExists) {
+        if let Some(file) = claim(&self.path).transpose() {
             let bytes = file.and_then(|file| save(info, file)).map_err(|error| error.to_string());
             (self.sink)(Record::Captured(Captured {
                 kernel: demangle(info.symbol),
@@ -62,6 +61,13 @@ impl Observer for Capturer {
         }
         None
     }
+}
+
+/// The file, unless another process has written it or is doing so.
+fn claim(path: &Path) -> io::Result<Option<File>> {
+    let file = File::options().write(true).open(path)?;
+    file.lock()?;
+    Ok((file.metadata()?.len() == 0).then_some(file))
 }
 
 fn save(info: &DispatchInfo, file: File) -> io::Result<u64> {

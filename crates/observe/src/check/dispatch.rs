@@ -12,6 +12,7 @@ use wavesmith_object::descriptor::{GROUP_SEGMENT_FIXED_SIZE, KERNARG_SIZE};
 use super::code::give_garbage;
 use super::group::Group;
 use super::host::Operation;
+use super::lanes::vectorised;
 use super::memory::global::note_store;
 use super::memory::model::Model;
 use super::memory::order::Releases;
@@ -130,7 +131,10 @@ impl DispatchObserver for Follower {
     fn workgroup_started(&self, id: WorkgroupId, workgroup: &mut Workgroup) {
         if self.follows(id) {
             workgroup.add_hooks(HOOKS);
-            give_garbage(workgroup, self.0.initialised, self.0.kernarg);
+            vectorised(
+                #[inline(always)]
+                || give_garbage(workgroup, self.0.initialised, self.0.kernarg),
+            );
             let is_started = |&wave: &usize| workgroup.status(wave) != WaveStatus::Ended;
             let waves = (0..workgroup.shape().waves).take_while(is_started).count();
             workgroup.attachments().get::<Group>().start(&self.0, id.position, waves);

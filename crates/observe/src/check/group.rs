@@ -62,7 +62,7 @@ impl Group {
             wave.origins.clear();
             wave.scratch.clear();
         }
-        self.lds.start(run.lds_bytes);
+        self.lds.start(run.lds_bytes, waves);
         self.order = GroupOrder::default();
     }
 
@@ -93,7 +93,9 @@ impl Group {
     pub fn signal(&mut self, index: usize, stretch: &Backlog) {
         let waits_for_stores = self.run().model.barriers_need_waits;
         let wave = &mut self.waves[index];
-        wave.signal(wave.backlog.then(stretch), waits_for_stores);
+        let backlog = wave.backlog.then(stretch);
+        self.lds.keep_unfinished(index, &mut wave.opened, &backlog);
+        wave.signal(backlog, waits_for_stores);
     }
 
     /// A wave signals a barrier whose members we do not follow. That counts as a flag with fences.
@@ -111,6 +113,9 @@ impl Group {
             self.look_for_absentees();
         }
         let waits_for_stores = self.run().model.barriers_need_waits;
+        for (index, wave) in self.waves.iter_mut().enumerate() {
+            self.lds.keep_unfinished(index, &mut wave.opened, &wave.backlog_at_end);
+        }
         self.lds.next_interval();
         for (index, wave) in self.waves.iter_mut().enumerate() {
             if wave.barrier.take().is_none() {

@@ -7,6 +7,7 @@ mod code;
 mod dispatch;
 mod group;
 mod host;
+mod lanes;
 mod memory;
 mod report;
 mod undefined;

@@ -12,7 +12,7 @@ use super::report::{Counts, Dispatch, File, Instruction, Kernel, Line, Profile, 
 const MAX_SOURCE_BYTES: u64 = 16 << 20;
 
 /// A profile in the making.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Gatherer {
     kernels: Vec<Code>,
     kernel_places: FxHashMap<u64, usize>,
@@ -20,6 +20,7 @@ pub struct Gatherer {
     file_places: FxHashMap<String, usize>,
 }
 
+#[derive(Clone)]
 struct Code {
     facts: Facts,
     has_overflowed: bool,

@@ -87,7 +87,7 @@ pub struct Dispatch {
 /// A place in [`Profile::files`], and a line there.
 pub type Place = (usize, u32);
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Instruction {
     pub offset: i64,
     pub text: String,

@@ -9,6 +9,7 @@ use crate::effects::dword_args;
 use crate::jit::frame;
 use crate::jit::mir::{Class, Cond, Inst, Kind, Operand, Request, VReg};
 use crate::jit::plan::Plan;
+use crate::jit::runtime::{HookRequest, serve_hook};
 
 impl Lowering<'_> {
     pub(super) fn is_outcall(&self, value: Value) -> bool {
@@ -99,9 +100,16 @@ impl Lowering<'_> {
                 self.store_vector(to, from, None);
             }
         }
-        let request = self.request(value, 0, None);
-        let cond = (!self.f.is_ones(args[0])).then(|| self.flags(args[0]));
-        self.local.insts.push(Inst::new(Kind::Outcall(request, cond), &[]));
+        let call = if self.f.is_ones(args[0]) {
+            // Only live registers are saved for this, and each only once.
+            let last = HookRequest { site, args: args.len() as u16 }.encode();
+            let kind = Kind::Call { function: serve_hook as *const () as usize, last };
+            Inst::new(kind, &[Operand::frame(frame::START), Operand::wave(0)])
+        } else {
+            let (request, cond) = (self.request(value, 0, None), self.flags(args[0]));
+            Inst::new(Kind::Outcall(request, Some(cond)), &[])
+        };
+        self.local.insts.push(call);
         for strip in 0..self.strips {
             for (dword, part) in self.parts.get(&value).cloned().unwrap_or_default() {
                 let result = self.result(value, dword, strip);

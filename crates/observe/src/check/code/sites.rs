@@ -101,6 +101,8 @@ impl<'a> Sites<'a> {
                     has_high: f[f[value].args[3]].varying,
                     stretch: *before,
                     members: vec![member],
+                    may_be_put_off: false.into(),
+                    reach: 0..0,
                 };
                 planned.insert(value, Planned { site, values: vec![value] });
             }
@@ -122,7 +124,7 @@ impl<'a> Sites<'a> {
         if access.scalar {
             let address = scaled(low.pack(high));
             let is_wanted = !twins.is_kernarg(address + i64::from(access.offset) as u64);
-            let hook = b.hook(is_wanted, site, &[b.u64(1), address, b.u64(0)], &[], 1);
+            let hook = b.hook(is_wanted, site.finish(), &[b.u64(1), address, b.u64(0)], &[], 1);
             let dword = |dword| is_wanted.select(hook.part(0).permute(dword as u64), 0);
             return twins.note_load(value, (0..access.dwords()).map(dword).collect());
         }
@@ -138,9 +140,8 @@ impl<'a> Sites<'a> {
         }
         let mut scalars = vec![bits(mask), base, bits(mask & undefined)];
         scalars.extend(site.counts_drops.then(|| bits(b.expr(lifted.exec))));
-        let is_wanted = if site.counts_drops { b.bool(true) } else { scalars[0].differs(0) };
         let dwords = if site.returns { access.dwords() } else { 0 };
-        let hook = b.hook(is_wanted, site, &scalars, &vectors, dwords * values.len());
+        let hook = b.hook(b.bool(true), site.finish(), &scalars, &vectors, dwords * values.len());
         for (index, load) in values.into_iter().enumerate() {
             let parts = (index * dwords..).take(dwords).map(|part| hook.part(part));
             let is_varying = b.expr(load).is_varying();

@@ -27,6 +27,7 @@ fn scalar_shadow(reg: Reg) -> Reg {
 }
 
 /// Sets the twins of a workgroup whose waves start with values in so many SGPRs and VGPRs.
+#[inline(always)]
 pub fn give_garbage(group: &mut Workgroup, [sgprs, vgprs]: [usize; 2], kernarg: (u64, u32)) {
     const UNSET: [u32; Reg::OWN_SCALARS] = {
         let (mut all, mut index) = ([0; _], 0);

@@ -131,11 +131,17 @@ impl Heap {
         blocks.allocated.insert(start, block);
     }
 
-    /// Adds a buffer that has its contents already, and a name.
-    pub fn add_buffer(&self, start: u64, len: u64, name: String) {
+    /// Adds a buffer that has its contents already.
+    pub fn add_buffer(&self, start: u64, len: u64, name: Option<String>) {
         let mut blocks = lock(&self.blocks);
-        let block = Block { name: Some(name), ..blocks.new_block(start, len, 1, Stack::default()) };
+        let block = Block { name, ..blocks.new_block(start, len, 1, Stack::default()) };
         blocks.allocated.insert(start, block);
+    }
+
+    /// Takes such a buffer out again, without a trace.
+    pub fn remove_buffer(&self, start: u64) {
+        let removed = lock(&self.blocks).allocated.remove(&start);
+        removed.into_iter().for_each(|block| self.shadow.clear(block.range));
     }
 
     /// The program has freed an allocation. Returns the bytes that it takes up, if it is known.

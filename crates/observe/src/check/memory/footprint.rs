@@ -3,15 +3,16 @@
 //! The lanes of one instruction mostly lie at the same distances each time. So each thread keeps
 //! the footprints that each site has had, and a vector comparison finds one again.
 
-use std::cell::RefCell;
+use std::cell::Cell;
+use std::hint::select_unpredictable;
 use std::ops::Range;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use wavesmith_machine::EngineKind;
 use wavesmith_semantics::ir::{Lanes, MAX_LANES};
 use wavesmith_semantics::set_bits;
 
 use super::site::Member;
+use crate::check::lanes::{self, lie_at, vectorised};
 
 /// The bytes in a line, so that a `u64` has a bit for each.
 pub const LINE: u64 = 64;
@@ -55,6 +56,11 @@ pub struct Piece {
 }
 
 impl Piece {
+    /// Of the first member.
+    pub fn new(bytes: u64, line: i32) -> Self {
+        Self { bytes, line, member: 0 }
+    }
+
     #[inline]
     pub fn line(&self, first_line: u64) -> u64 {
         first_line.wrapping_add_signed(self.line.into())
@@ -107,17 +113,35 @@ pub struct Placed<'a> {
     pub extent: Range<u64>,
 }
 
-/// Calls `visit` with the footprint of an access, unless some of it lies outside `bounds` or its
-/// lanes differ in `high`.
-#[inline]
-pub fn with_footprint(request: &Request, bounds: &Range<u64>, visit: impl FnOnce(Placed)) -> bool {
-    thread_local! {
-        static CACHE: RefCell<Vec<Option<Box<Footprint>>>> = RefCell::new((0..SLOTS).map(|_| None).collect());
+/// One thread's footprints.
+pub struct Footprints(Box<[Option<Box<Footprint>>; SLOTS]>);
+
+thread_local! {
+    static CACHE: Cell<Option<Footprints>> = const { Cell::new(None) };
+}
+
+impl Footprints {
+    /// Borrows this thread's. A closure would keep its caller from being [vectorised].
+    #[inline(always)]
+    pub fn take() -> Self {
+        CACHE.take().unwrap_or_else(Self::new)
     }
-    let slot = request.slot();
-    CACHE.with_borrow_mut(|cache| {
-        cache[slot].get_or_insert_with(Footprint::new).place(request, bounds).map(visit).is_some()
-    })
+
+    #[inline(always)]
+    pub fn give_back(self) {
+        std::mem::forget(CACHE.replace(Some(self)));
+    }
+
+    #[cold]
+    fn new() -> Self {
+        Self(Box::new([const { None }; SLOTS]))
+    }
+
+    /// The footprint of an access, unless some of it lies outside `bounds` or its lanes differ in `high`.
+    #[inline(always)]
+    pub fn place(&mut self, request: &Request, bounds: &Range<u64>) -> Option<Placed<'_>> {
+        self.0[request.slot()].get_or_insert_with(Footprint::new).place(request, bounds)
+    }
 }
 
 impl Request<'_> {
@@ -131,7 +155,7 @@ impl Request<'_> {
     }
 
     /// Samples the lanes that tell the usual strides, tiles and swizzles apart.
-    #[inline]
+    #[inline(always)]
     fn slot(&self) -> usize {
         const MIX: u64 = 0x9e37_79b9_7f4a_7c15;
         let (low, first) = (self.addresses.low, self.mask.trailing_zeros() as usize % MAX_LANES);
@@ -145,33 +169,6 @@ impl Request<'_> {
     }
 }
 
-/// Compiles a loop over lanes for AVX2 too, and runs that where the host has it.
-#[inline(always)]
-fn vectorised<T>(body: impl FnOnce() -> T) -> T {
-    #[target_feature(enable = "avx2,bmi1,bmi2")]
-    fn with_avx2<T>(body: impl FnOnce() -> T) -> T {
-        body()
-    }
-    static HAS_AVX2: LazyLock<bool> = LazyLock::new(|| EngineKind::Avx2.is_available());
-    // SAFETY: that engine needs these instructions too.
-    if *HAS_AVX2 { unsafe { with_avx2(body) } } else { body() }
-}
-
-/// Whether `lanes[n] - first` is `distances[n]` wherever `active[n]` is set.
-#[inline(always)]
-fn lie_at(lanes: &Lanes, first: u32, distances: &Lanes, active: &Lanes) -> bool {
-    vectorised(
-        #[inline(always)]
-        || {
-            let mut errors = 0;
-            for lane in 0..MAX_LANES {
-                errors |= (lanes[lane].wrapping_sub(first) ^ distances[lane]) & active[lane];
-            }
-            errors == 0
-        },
-    )
-}
-
 impl Footprint {
     #[cold]
     fn new() -> Box<Self> {
@@ -180,7 +177,7 @@ impl Footprint {
         Box::new(Self { key, active, distances, spread, runs, extent, alignment, pieces })
     }
 
-    #[inline]
+    #[inline(always)]
     fn place(&mut self, request: &Request, bounds: &Range<u64>) -> Option<Placed<'_>> {
         let &Request { key: (site, member), members, mask, addresses, .. } = request;
         let first = mask.trailing_zeros() as usize % MAX_LANES;
@@ -189,7 +186,10 @@ impl Footprint {
             && self.spread.iter().all(|distance| u32::try_from(index + distance).is_ok())
             && lie_at(addresses.low, addresses.low[first], &self.distances, &self.active);
         if !is_known {
-            self.measure(request);
+            vectorised(
+                #[inline(always)]
+                || self.measure(request),
+            );
         }
         if addresses.high.is_some_and(|high| !lie_at(high, high[first], &[0; _], &self.active)) {
             return None;
@@ -201,34 +201,23 @@ impl Footprint {
             return None;
         }
         if !is_known {
-            self.cut_lanes(request, address % LINE);
+            vectorised(
+                #[inline(always)]
+                || self.cut_lanes(request, address % LINE),
+            );
         } else if self.alignment != Some(address % LINE) {
             self.cut_runs(request, address % LINE);
         }
         Some(Placed { first_line: address / LINE, pieces: &self.pieces, extent })
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn measure(&mut self, &Request { key, members, bytes, mask, addresses }: &Request) {
         let (low, bias) = (addresses.low, addresses.bias);
-        let (first, has_mask) = (low[mask.trailing_zeros() as usize], self.key.3 == mask);
-        let extremes = vectorised(
-            #[inline(always)]
-            || {
-                for (lane, active) in self.active.iter_mut().enumerate().filter(|_| !has_mask) {
-                    *active = ((mask >> lane & 1) as u32).wrapping_neg();
-                }
-                let (mut least, mut greatest) = (u32::MAX, 0);
-                for ((&low, &active), distance) in
-                    low.iter().zip(&self.active).zip(&mut self.distances)
-                {
-                    *distance = low.wrapping_sub(first);
-                    (least, greatest) =
-                        (least.min(low ^ bias | !active), greatest.max((low ^ bias) & active));
-                }
-                [least, greatest]
-            },
-        );
+        let first = low[mask.trailing_zeros() as usize];
+        self.active = lanes::spread(mask);
+        self.distances.iter_mut().zip(low).for_each(|(it, low)| *it = low.wrapping_sub(first));
+        let extremes = lanes::extremes(low, bias, &self.active);
         self.spread = extremes.map(|index| i64::from(index) - i64::from(first ^ bias));
         let [least, greatest] = self.spread.map(|distance| distance << addresses.scale);
         let offsets = || members.iter().map(|member| i64::from(member.offset));
@@ -238,34 +227,35 @@ impl Footprint {
         self.runs.clear();
     }
 
-    /// Makes the pieces of a pattern that may never come again, in the order of the lanes.
-    #[inline(never)]
+    /// Makes the pieces of a pattern that may never come again, in the order of the lanes. Where one
+    /// piece ends is as good as random, so nothing branches on that.
+    #[inline(always)]
     fn cut_lanes(&mut self, request: &Request, alignment: u64) {
         let (pieces, own) = (Arc::make_mut(&mut self.pieces), u64::MAX >> (64 - request.bytes));
+        let most = 2 * MAX_LANES * request.members.len() + 1;
         pieces.clear();
-        vectorised(
-            #[inline(always)]
-            || {
-                for (member, Member { offset, .. }) in (0..).zip(request.members) {
-                    let mut last = Piece { bytes: 0, line: 0, member };
-                    for distance in request.distances() {
-                        let start = distance + i64::from(*offset) + alignment as i64;
-                        let (line, byte) =
-                            ((start >> LINE.ilog2()) as i32, start & (LINE as i64 - 1));
-                        if line != last.line && last.bytes != 0 {
-                            pieces.push(last);
-                            last.bytes = 0;
-                        }
-                        (last.line, last.bytes) = (line, last.bytes | own << byte);
-                        if byte + i64::from(request.bytes) > LINE as i64 {
-                            pieces.push(last);
-                            (last.line, last.bytes) = (line + 1, own >> (LINE as i64 - byte));
-                        }
-                    }
-                    pieces.push(last);
+        pieces.reserve(most);
+        let (room, mut count) = (&mut pieces.spare_capacity_mut()[..most], 0);
+        for (member, Member { offset, .. }) in (0..).zip(request.members) {
+            let (mut last_line, mut last_bytes) = (i32::MIN, 0);
+            let mut add = |line: i32, bytes: u64| {
+                let is_new = line != last_line;
+                count += usize::from(is_new);
+                (last_line, last_bytes) =
+                    (line, select_unpredictable(is_new, 0, last_bytes) | bytes);
+                room[count - 1].write(Piece { bytes: last_bytes, line, member });
+            };
+            for distance in request.distances() {
+                let start = distance + i64::from(*offset) + alignment as i64;
+                let (line, byte) = ((start >> LINE.ilog2()) as i32, start & (LINE as i64 - 1));
+                add(line, own << byte);
+                if byte + i64::from(request.bytes) > LINE as i64 {
+                    add(line + 1, own >> (LINE as i64 - byte));
                 }
-            },
-        );
+            }
+        }
+        // SAFETY: each piece was written when it was counted.
+        unsafe { pieces.set_len(count) };
     }
 
     #[inline(never)]

@@ -3,14 +3,14 @@
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use wavesmith_semantics::aperture;
 
-use super::footprint::{LINE, Piece, Placed};
+use super::footprint::{LINE, Piece, Placed, for_each_line};
 use super::model::{Kind, Scope};
-use super::shadow::{CHUNK, Chunk, Line, PAGE_LINES, Record, Stamp};
-use super::site::Visit;
+use super::shadow::{CHUNK, Chunk, Line, Lines, PAGE, PAGE_LINES, Page, Record, Stamp};
+use super::site::{Member, Visit};
 use crate::check::group::Group;
 use crate::check::report::{Finding, Rule};
 use crate::check::undefined::Use;
@@ -40,6 +40,33 @@ pub fn note_store(signature: u64) {
     OWN.with(|own| own.store(signature, Release));
 }
 
+/// The bytes of an access.
+#[derive(Clone, Copy)]
+pub enum Bytes<'a> {
+    Pieces(&'a Placed<'a>),
+    /// For all of a site's members, before their offsets.
+    Runs(&'a [Range<u64>]),
+}
+
+/// An access on its way into the shadow.
+struct Touch {
+    stamp: Stamp,
+    entry: u64,
+    dispatch: u32,
+    is_plain_read: bool,
+    /// All ones if what it reads may be uninitialised.
+    wanted_defined: u64,
+    /// The member, line and bytes of each such read.
+    unwritten: Vec<(u32, u64, u64)>,
+}
+
+impl Touch {
+    #[inline(always)]
+    fn stamp_of(&self, member: &Member) -> Stamp {
+        self.stamp.at(member.pc.wrapping_sub(self.entry) as i32)
+    }
+}
+
 impl Group {
     /// The addresses around this one that may be used, and whether they start uninitialised.
     #[inline]
@@ -65,6 +92,11 @@ impl Group {
         slot
     }
 
+    #[inline(always)]
+    fn chunk(&self, slot: usize) -> &Chunk {
+        &self.recent.chunks[slot].as_ref().expect("it has just been found").1
+    }
+
     /// What an access that spans so many bytes is taken for. One to a single word may be to a flag,
     /// though its instruction does not say so.
     #[inline]
@@ -81,14 +113,37 @@ impl Group {
         }
     }
 
-    #[inline(never)]
-    pub fn access_global(&mut self, visit: &mut Visit, placed: &Placed, starts_undefined: bool) {
+    /// Follows an access that touches some `bytes` of an `extent`.
+    #[inline(always)]
+    pub fn access_global(
+        &mut self,
+        visit: &mut Visit,
+        (extent, bytes): (&Range<u64>, Bytes),
+        starts_undefined: bool,
+    ) {
         let (site, wave, first) = (visit.site, visit.wave, visit.member(0));
-        let (kind, scope) = self.interpret(visit, placed.extent.end - placed.extent.start);
+        let (kind, scope) = self.interpret(visit, extent.end - extent.start);
         let time = self.order_access(wave, site.kind, scope, (&site.stretch, first.receipts[1]));
-        if placed.extent.start < aperture::GWS {
-            let stamp = Stamp::new(self.run().operation.id, self.index, wave, time, (kind, scope));
-            self.touch_lines(visit, placed, stamp, starts_undefined);
+        if extent.start < aperture::GWS {
+            let run = self.run();
+            let mut touch = Touch {
+                stamp: Stamp::new(run.operation.id, self.index, wave, time, (kind, scope)),
+                entry: run.operation.entry,
+                dispatch: run.number,
+                is_plain_read: kind == Kind::Read && scope == Scope::Wave,
+                wanted_defined: if starts_undefined && !kind.is_write() { u64::MAX } else { 0 },
+                unwritten: Vec::new(),
+            };
+            if kind == Kind::Write {
+                note_store(touch.stamp_of(first).signature());
+            }
+            match bytes {
+                Bytes::Pieces(placed) => self.touch_pieces(visit, placed, &mut touch),
+                Bytes::Runs(runs) => self.touch_runs(visit, runs, &mut touch),
+            }
+            for (member, line, bytes) in touch.unwritten {
+                self.read_unwritten(visit, member, line, bytes);
+            }
         }
         if site.returns && site.scope != Scope::Wave {
             self.waves[wave].order.hear(site.scope);
@@ -101,69 +156,111 @@ impl Group {
         }
     }
 
-    #[inline]
-    fn touch_lines(
-        &mut self,
-        visit: &mut Visit,
-        placed: &Placed,
-        stamp: Stamp,
-        starts_undefined: bool,
-    ) {
-        let (kind, entry, number) = (stamp.kind(), self.run().operation.entry, self.run().number);
-        let is_plain_read = kind == Kind::Read && stamp.scope() == Scope::Wave;
-        let members = &visit.site.members[visit.members.clone()];
-        let stamp_of =
-            |member: u32| stamp.at(members[member as usize].pc.wrapping_sub(entry) as i32);
-        if kind == Kind::Write {
-            note_store(stamp_of(0).signature());
+    #[inline(always)]
+    fn touch_runs(&mut self, visit: &Visit, runs: &[Range<u64>], touch: &mut Touch) {
+        let is_plain = touch.stamp.scope() == Scope::Wave
+            && matches!(touch.stamp.kind(), Kind::Read | Kind::Write)
+            && visit.undefined == 0;
+        for (index, member) in (0..).zip(&visit.site.members) {
+            let (stamp, offset) = (touch.stamp_of(member), i64::from(member.offset));
+            for run in runs {
+                let [mut start, last] =
+                    [run.start, run.end].map(|it| it.wrapping_add_signed(offset));
+                while start < last {
+                    let (end, slot) =
+                        (last.min((start / PAGE + 1) * PAGE), self.find_chunk(start / LINE));
+                    let (page, mut lines) = (self.chunk(slot).page(start / LINE), None);
+                    let offsets = [start % PAGE, (end - 1) % PAGE + 1].map(|it| it as u16);
+                    let is_before = |old: &Stamp| self.is_plainly_before(old, &stamp);
+                    let is_added = is_plain
+                        && !page.is_spread.load(Relaxed)
+                        && match &mut **lines.insert(lock(&page.lines)) {
+                            Lines::Runs(runs) => {
+                                runs.add(offsets, stamp, touch.wanted_defined != 0, is_before)
+                            }
+                            Lines::Each(_) => false,
+                        };
+                    if !is_added {
+                        self.touch_range(visit, touch, (page, &mut lines), index, start..end);
+                    }
+                    start = end;
+                }
+            }
         }
-        let wanted_defined = if starts_undefined && !kind.is_write() { u64::MAX } else { 0 };
-        let (mut unwritten, mut rest) = (Vec::new(), &placed.pieces[..]);
+    }
+
+    #[inline(never)]
+    fn touch_range<'a>(
+        &self,
+        visit: &Visit,
+        touch: &mut Touch,
+        (page, lines): (&'a Page, &mut Option<MutexGuard<'a, Lines>>),
+        member: u32,
+        range: Range<u64>,
+    ) {
+        for_each_line(range.start as i64..range.end as i64, |line, bytes| {
+            self.touch_line(visit, touch, (page, lines), (member, line as u64), bytes);
+        });
+    }
+
+    #[inline(never)]
+    fn touch_pieces(&mut self, visit: &Visit, placed: &Placed, touch: &mut Touch) {
+        let mut rest = &placed.pieces[..];
         while let Some(first) = rest.first().map(|piece| piece.line(placed.first_line)) {
             let slot = self.find_chunk(first);
-            let (_, chunk) = self.recent.chunks[slot].as_ref().expect("it has just been found");
+            let chunk = self.chunk(slot);
             let (mut page_number, mut page, mut lines) =
                 (first / PAGE_LINES, chunk.page(first), None);
             while let [piece @ Piece { bytes, member, .. }, later @ ..] = rest {
-                let (line, bytes, member) = (piece.line(placed.first_line), *bytes, *member);
+                let line = piece.line(placed.first_line);
                 if (line ^ first) >= CHUNK / LINE {
                     break;
                 } else if line / PAGE_LINES != page_number {
                     (page_number, page, lines) = (line / PAGE_LINES, chunk.page(line), None);
                 }
-                let quiet_for = &page.quiet_for[(line % PAGE_LINES) as usize];
+                self.touch_line(visit, touch, (page, &mut lines), (*member, line), *bytes);
                 rest = later;
-                if is_plain_read && quiet_for.load(Relaxed) == number {
-                    continue;
-                }
-                let lines = lines.get_or_insert_with(|| lock(&page.lines)).each();
-                let state = &mut lines[(line % PAGE_LINES) as usize];
-                let record = Record { bytes, stamp: stamp_of(member) };
-                let is_alone = state.records.len() <= 3
-                    && state.records.iter().all(|old| self.is_plainly_before(&old.stamp, &stamp));
-                let (has_raced, is_saturated) = if is_alone {
-                    state.supersede(record);
-                    (false, false)
-                } else {
-                    self.touch_shared(visit, (member, line), state, record)
-                };
-                let is_quiet =
-                    is_saturated && is_plain_read && wanted_defined & !state.defined == 0;
-                quiet_for.store(if is_quiet { number } else { 0 }, Relaxed);
-                if bytes & wanted_defined & !state.defined != 0 && !has_raced {
-                    unwritten.push((member, line, bytes & !state.defined));
-                }
-                if kind != Kind::Read {
-                    state.defined |= bytes;
-                    // The runtime's copies take uninitialised data along. Anything else is reported.
-                    if visit.undefined != 0 && !self.run().is_checked {
-                        state.defined &= !visit.stored_undefined(visit.member(member), line);
-                    }
-                }
             }
         }
-        for (member, line, bytes) in unwritten {
-            self.read_unwritten(visit, member, line, bytes);
+    }
+
+    /// `lines` are those of the page, once they have been locked.
+    #[inline(always)]
+    fn touch_line<'a>(
+        &self,
+        visit: &Visit,
+        touch: &mut Touch,
+        (page, lines): (&'a Page, &mut Option<MutexGuard<'a, Lines>>),
+        (member, line): (u32, u64),
+        bytes: u64,
+    ) {
+        let quiet_for = &page.quiet_for[(line % PAGE_LINES) as usize];
+        if touch.is_plain_read && quiet_for.load(Relaxed) == touch.dispatch {
+            return;
+        }
+        let lines = page.each(lines.get_or_insert_with(|| lock(&page.lines)));
+        let (state, stamp) =
+            (&mut lines[(line % PAGE_LINES) as usize], touch.stamp_of(visit.member(member)));
+        let is_alone = state.records.len() <= 3
+            && state.records.iter().all(|old| self.is_plainly_before(&old.stamp, &stamp));
+        let (has_raced, is_saturated) = if is_alone {
+            state.supersede(Record { bytes, stamp });
+            (false, false)
+        } else {
+            self.touch_shared(visit, (member, line), state, Record { bytes, stamp })
+        };
+        let unwritten = touch.wanted_defined & !state.defined;
+        let is_quiet = is_saturated && touch.is_plain_read && unwritten == 0;
+        quiet_for.store(if is_quiet { touch.dispatch } else { 0 }, Relaxed);
+        if bytes & unwritten != 0 && !has_raced {
+            touch.unwritten.push((member, line, bytes & unwritten));
+        }
+        if stamp.kind() != Kind::Read {
+            state.defined |= bytes;
+            // The runtime's copies take uninitialised data along. Anything else is reported.
+            if visit.undefined != 0 && !self.run().is_checked {
+                state.defined &= !visit.stored_undefined(visit.member(member), line);
+            }
         }
     }
 

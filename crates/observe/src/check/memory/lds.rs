@@ -8,10 +8,12 @@ use std::sync::Arc;
 
 use wavesmith_analysis::waits::{Backlog, Receipt};
 use wavesmith_semantics::aperture;
+use wavesmith_semantics::ir::Lanes;
 
 use super::footprint::{LINE, Piece, Placed};
 use super::model::{Kind, Scope};
-use super::site::Visit;
+use super::put_off::PutOff;
+use super::site::{Site, Visit};
 use crate::check::group::Group;
 use crate::check::report::{Finding, Rule};
 
@@ -51,9 +53,18 @@ struct Entry {
     bytes: u64,
     pc: u64,
     previous: u32,
+    /// How many flags had been raised in the interval.
+    time: u32,
     wave: u8,
     kind: Kind,
     is_carried_over: bool,
+}
+
+impl Entry {
+    #[inline]
+    fn new(pc: u64, time: u32, wave: usize, kind: Kind) -> Self {
+        Self { bytes: 0, pc, previous: 0, time, wave: wave as u8, kind, is_carried_over: false }
+    }
 }
 
 #[derive(Default)]
@@ -61,12 +72,14 @@ pub struct Lds {
     cells: Vec<Cell>,
     interval: u16,
     log: Vec<Entry>,
-    /// For each wave that has raised a flag in this interval, the length of the log at the time.
-    published: Vec<(usize, usize)>,
+    /// How many flags have been raised in this interval, and what that count was after each wave's last.
+    time: u32,
+    published: Vec<u32>,
+    put_off: PutOff,
 }
 
 /// An access that may not have finished.
-struct Open {
+pub struct Open {
     receipt: Receipt,
     pc: u64,
     kind: Kind,
@@ -78,6 +91,26 @@ struct Open {
 }
 
 impl Open {
+    /// From the bytes of each of its lines.
+    pub fn of_lines(receipt: Receipt, pc: u64, kind: Kind, lines: &[(u64, u64)]) -> Self {
+        let numbers = || lines.iter().map(|it| it.0);
+        let extent = numbers().min().unwrap_or(FIRST_LINE) * LINE
+            ..(numbers().max().unwrap_or(FIRST_LINE) + 1) * LINE;
+        let pieces =
+            lines.iter().map(|&(line, bytes)| Piece::new(bytes, (line - FIRST_LINE) as i32));
+        let pieces = Arc::new(pieces.collect());
+        Self {
+            receipt,
+            pc,
+            kind,
+            is_transfer: false,
+            first_line: FIRST_LINE,
+            extent,
+            pieces,
+            member: 0,
+        }
+    }
+
     fn lines(&self) -> impl Iterator<Item = (u64, u64)> {
         let own = self.pieces.iter().filter(|piece| piece.member == self.member);
         own.map(|piece| (piece.line(self.first_line), piece.bytes))
@@ -89,12 +122,14 @@ impl Open {
 pub struct Opened {
     all: Vec<Open>,
     has_transfers: bool,
+    /// Its latest access that is open and has been put off. LDS serves a wave in order.
+    put_off: Option<Receipt>,
 }
 
 impl Opened {
     pub fn clear(&mut self) {
         self.all.clear();
-        self.has_transfers = false;
+        (self.has_transfers, self.put_off) = (false, None);
     }
 
     pub fn forget_finished(&mut self, backlog: &Backlog) {
@@ -104,7 +139,9 @@ impl Opened {
 }
 
 impl Lds {
-    pub fn start(&mut self, bytes: u32) {
+    pub fn start(&mut self, bytes: u32, waves: usize) {
+        self.published.resize(waves, 0);
+        self.put_off.start(bytes);
         self.cells.resize(u64::from(bytes).div_ceil(LINE) as usize, Cell::default());
         self.cells.iter_mut().for_each(|cell| cell.defined = 0);
         self.next_interval();
@@ -112,7 +149,9 @@ impl Lds {
 
     pub fn next_interval(&mut self) {
         self.log.clear();
-        self.published.clear();
+        self.published.fill(0);
+        self.time = 0;
+        self.put_off.next_interval();
         self.interval = self.interval.checked_add(1).unwrap_or_else(|| {
             self.cells.iter_mut().for_each(|cell| cell.interval = 0);
             1
@@ -121,17 +160,42 @@ impl Lds {
 
     pub fn carry_over(&mut self, wave: usize, opened: &Opened) {
         for open @ &Open { pc, kind, .. } in &opened.all {
+            self.make_way(&open.extent, kind);
+            let entry = Entry { is_carried_over: true, ..Entry::new(pc, self.time, wave, kind) };
             for (line, bytes) in open.lines() {
-                let entry =
-                    Entry { bytes, pc, previous: 0, wave: wave as u8, kind, is_carried_over: true };
-                self.touch(line, entry, places(kind));
+                self.touch(line, Entry { bytes, ..entry }, places(kind));
             }
         }
     }
 
+    /// A wave is about to signal the barrier, so what it has put off may last into the next interval.
+    #[inline]
+    pub fn keep_unfinished(&self, wave: usize, opened: &mut Opened, backlog: &Backlog) {
+        if opened.put_off.take().is_some_and(|latest| !backlog.has_finished(latest)) {
+            opened.all.extend(self.put_off.unfinished(wave, backlog));
+        }
+    }
+
     pub fn publish(&mut self, wave: usize) {
-        self.published.retain(|it| it.0 != wave);
-        self.published.push((wave, self.log.len()));
+        self.time += 1;
+        self.published[wave] = self.time;
+    }
+
+    /// Prepares for an access to be recorded, after those that were put off and may race with it.
+    #[inline]
+    fn make_way(&mut self, extent: &Range<u64>, kind: Kind) {
+        if self.put_off.note_recorded(extent, places(kind)) {
+            self.catch_up();
+        }
+    }
+
+    #[cold]
+    fn catch_up(&mut self) {
+        let mut put_off = std::mem::take(&mut self.put_off);
+        put_off.drain(|(pc, time, wave, kind), line, bytes| {
+            self.touch(line, Entry { bytes, ..Entry::new(pc, time, wave, kind) }, places(kind));
+        });
+        self.put_off = put_off;
     }
 
     /// Adds an access to a line. Returns its cell, and the bytes in which it may race.
@@ -164,11 +228,11 @@ impl Lds {
         (cell, contested & entry.bytes)
     }
 
-    /// The entries of a line, latest first, each with its place in the log.
-    fn history(&self, line: u64) -> impl Iterator<Item = (usize, &Entry)> {
-        let get = |index: u32| Some((index as usize, self.log.get(index as usize)?));
+    /// The entries of a line, latest first.
+    fn history(&self, line: u64) -> impl Iterator<Item = &Entry> {
+        let get = |index: u32| self.log.get(index as usize);
         std::iter::successors(get(self.cells[(line - FIRST_LINE) as usize].latest), move |it| {
-            get(it.1.previous)
+            get(it.previous)
         })
     }
 }
@@ -180,11 +244,14 @@ impl Group {
         if self.waves[wave].opened.has_transfers {
             self.look_for_own_transfers(visit, placed);
         }
+        self.lds.make_way(&placed.extent, kind);
+        if visit.undefined != 0 {
+            self.lds.put_off.note_undefined(&placed.extent);
+        }
         let (places, members) = (places(kind), &visit.site.members[visit.members.clone()]);
         for piece @ &Piece { bytes, member, .. } in placed.pieces.iter() {
             let (line, pc) = (piece.line(placed.first_line), members[member as usize].pc);
-            let entry =
-                Entry { bytes, pc, previous: 0, wave: wave as u8, kind, is_carried_over: false };
+            let entry = Entry { bytes, ..Entry::new(pc, self.lds.time, wave, kind) };
             let (cell, contested) = self.lds.touch(line, entry, places);
             let undefined = if kind == Kind::Write { 0 } else { bytes & !cell.defined };
             if matches!(kind, Kind::Write | Kind::Swap) {
@@ -201,10 +268,31 @@ impl Group {
             }
         }
         self.keep_open(visit, placed);
-        self.waves[wave].has_worked |= kind != Kind::Read;
-        if matches!(kind, Kind::Update | Kind::Swap) {
+        self.follow_lds_access(visit.site, wave);
+    }
+
+    /// Notes an access without looking at its bytes, if it can neither race with an earlier one nor
+    /// meet uninitialised data.
+    #[inline(always)]
+    pub fn put_off(&mut self, site: &Arc<Site>, wave: usize, mask: u64, addresses: &Lanes) -> bool {
+        let (me, Lds { put_off, cells, time, .. }) = (&mut self.waves[wave], &mut self.lds);
+        let open = site.members[0].is_open.then(|| me.backlog.receipt(site.members[0].receipts[0]));
+        let defined = |line: usize| cells[line].defined;
+        let is_put_off = !(me.has_signalled || me.opened.has_transfers)
+            && put_off.add(site, (*time, wave, mask, open), addresses, places(site.kind), defined);
+        if is_put_off {
+            me.opened.put_off = open.or(me.opened.put_off);
+            self.follow_lds_access(site, wave);
+        }
+        is_put_off
+    }
+
+    #[inline]
+    fn follow_lds_access(&mut self, site: &Site, wave: usize) {
+        self.waves[wave].has_worked |= site.kind != Kind::Read;
+        if matches!(site.kind, Kind::Update | Kind::Swap) {
             self.publish(wave, Scope::Workgroup);
-            if visit.site.returns {
+            if site.returns {
                 self.waves[wave].order.hear(Scope::Workgroup);
             }
         }
@@ -237,7 +325,7 @@ impl Group {
     fn look_for_lds_race(&self, visit: &Visit, index: u32, line: u64, mut contested: u64) -> bool {
         let (kind, member, me) = (visit.site.kind, visit.member(index), &self.waves[visit.wave]);
         let is_own = |entry: &Entry| usize::from(entry.wave) == visit.wave;
-        let writes = || self.lds.history(line).map(|it| it.1).filter(|it| it.kind == Kind::Write);
+        let writes = || self.lds.history(line).filter(|it| it.kind == Kind::Write);
         // Several waves may write the same value, and each may then read it back.
         if kind == Kind::Read {
             contested &= !writes().filter(|it| is_own(it)).fold(0, |all, it| all | it.bytes);
@@ -249,18 +337,17 @@ impl Group {
                 contested &= !rewritten;
             }
         }
-        let is_published = |place: usize, entry: &Entry| {
-            let covers =
-                |&(wave, end): &(usize, usize)| wave == usize::from(entry.wave) && place < end;
-            me.order.has_heard_in_interval && self.lds.published.iter().any(covers)
+        let is_published = |entry: &Entry| {
+            me.order.has_heard_in_interval
+                && entry.time < self.lds.published[usize::from(entry.wave)]
         };
         let is_atomic = |kind| matches!(kind, Kind::Update | Kind::Swap);
-        let Some((_, rival)) = self.lds.history(line).find(|&(place, entry)| {
+        let Some(rival) = self.lds.history(line).find(|entry| {
             entry.bytes & contested != 0
                 && !is_own(entry)
                 && kind.clashes_with(entry.kind)
                 && !(is_atomic(kind) && is_atomic(entry.kind))
-                && !is_published(place, entry)
+                && !is_published(entry)
         }) else {
             return false;
         };

@@ -5,6 +5,8 @@ pub mod global;
 pub mod lds;
 pub mod model;
 pub mod order;
+mod put_off;
+mod runs;
 mod scratch;
 pub mod shadow;
 pub mod site;

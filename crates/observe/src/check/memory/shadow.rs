@@ -1,8 +1,8 @@
 //! For each byte of global memory that has been touched: whether it was written, and by whom.
 
 use std::ops::Range;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use rustc_hash::FxHashMap;
@@ -10,12 +10,13 @@ use smallvec::SmallVec;
 
 use super::footprint::{LINE, for_each_line};
 use super::model::{Kind, Scope};
+use super::runs::Runs;
 use crate::check::host::OperationId;
 use crate::lock;
 
 pub const PAGE_LINES: u64 = 64;
 const CHUNK_PAGES: u64 = 512;
-const PAGE: u64 = PAGE_LINES * LINE;
+pub const PAGE: u64 = PAGE_LINES * LINE;
 pub const CHUNK: u64 = CHUNK_PAGES * PAGE;
 
 /// The most reads and atomics in no set order that a line remembers.
@@ -106,6 +107,21 @@ impl Stamp {
         Kind::ALL[(self.how & 7) as usize]
     }
 
+    /// Whether only their instructions differ.
+    #[inline]
+    pub fn is_sibling_of(&self, other: &Self) -> bool {
+        (self.who, self.how) == (other.who, other.how)
+    }
+
+    pub fn is_of_the_wave_of(&self, other: &Self) -> bool {
+        (self.who, self.wave()) == (other.who, other.wave())
+    }
+
+    pub fn is_queued_before(&self, other: &Self) -> bool {
+        let [ours, theirs] = [self, other].map(Self::operation);
+        ours.slot() == theirs.slot() && ours.number() < theirs.number()
+    }
+
     #[inline]
     fn is_of_a_sort_with(&self, other: &Self) -> bool {
         (self.how ^ other.how) & 31 == 0
@@ -119,13 +135,19 @@ pub struct Record {
 }
 
 /// For each byte, the last write and enough of the reads and atomics since.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Line {
     pub defined: u64,
     pub records: SmallVec<[Record; 3]>,
 }
 
 impl Line {
+    /// Faster than a derived `clone`, which takes a record at a time.
+    #[inline]
+    pub fn copy(&self) -> Self {
+        Self { defined: self.defined, records: SmallVec::from_slice(&self.records) }
+    }
+
     /// Lets `keep` narrow each record, and then adds one.
     #[inline(always)]
     fn add(&mut self, mut new: Record, keep: impl Fn(&Stamp) -> u64) {
@@ -163,7 +185,7 @@ impl Line {
     ) -> u64 {
         let (mut mine, mut own, mut own_twice) = (0, 0, 0);
         let (mut first_other, mut by_first, mut by_rest, mut count) = (None, 0, 0, 0);
-        let is_sibling = |old: &Stamp| (old.who, old.how) == (stamp.who, stamp.how);
+        let is_sibling = |old: &Stamp| old.is_sibling_of(&stamp);
         for old in self.records.iter().filter(|old| old.stamp.is_of_a_sort_with(&stamp)) {
             if is_sibling(&old.stamp) {
                 mine |= old.bytes;
@@ -195,34 +217,24 @@ impl Line {
     }
 }
 
-/// A page's lines. They stay alike for as long as only whole pages are copied.
+/// A page's lines.
 pub enum Lines {
-    Alike(Line),
+    Runs(Runs),
     Each(Box<[Line; PAGE_LINES as usize]>),
 }
 
-impl Lines {
-    #[inline]
-    pub fn each(&mut self) -> &mut [Line; PAGE_LINES as usize] {
-        if let Self::Alike(line) = self {
-            *self = Self::Each(spread(line));
-        }
-        let Self::Each(lines) = self else { unreachable!("they have just been spread") };
-        lines
+impl Default for Lines {
+    fn default() -> Self {
+        Self::Runs(Runs::default())
     }
-}
-
-#[inline(never)]
-fn spread(line: &Line) -> Box<[Line; PAGE_LINES as usize]> {
-    let copy = |_| Line { defined: line.defined, records: SmallVec::from_slice(&line.records) };
-    let lines: Box<[Line]> = (0..PAGE_LINES).map(copy).collect();
-    lines.try_into().unwrap_or_else(|_| unreachable!("there is one for each line"))
 }
 
 pub struct Page {
     /// For each line, a dispatch whose further plain reads there can show nothing new.
     pub quiet_for: [AtomicU32; PAGE_LINES as usize],
     pub lines: Mutex<Lines>,
+    /// Whether those are known not to be runs, without the lock.
+    pub is_spread: AtomicBool,
 }
 
 pub struct Chunk([OnceLock<Box<Page>>; CHUNK_PAGES as usize]);
@@ -232,8 +244,12 @@ impl Chunk {
     #[inline]
     pub fn page(&self, line: u64) -> &Page {
         self.0[(line / PAGE_LINES % CHUNK_PAGES) as usize].get_or_init(|| {
-            let lines = Mutex::new(Lines::Alike(Line::default()));
-            Box::new(Page { quiet_for: [const { AtomicU32::new(0) }; _], lines })
+            let lines = Mutex::default();
+            Box::new(Page {
+                quiet_for: [const { AtomicU32::new(0) }; _],
+                lines,
+                is_spread: false.into(),
+            })
         })
     }
 }
@@ -277,7 +293,8 @@ impl Shadow {
                         continue;
                     };
                     if part.end - part.start == PAGE {
-                        *lock(&page.lines) = Lines::Alike(Line::default());
+                        *lock(&page.lines) = Lines::default();
+                        page.is_spread.store(false, Relaxed);
                     }
                     page.visit(part, &mut |_, line, bytes| {
                         line.defined &= !bytes;
@@ -290,16 +307,29 @@ impl Shadow {
 }
 
 impl Page {
+    /// Its locked `lines`, one by one.
+    #[inline(always)]
+    pub fn each<'a>(&self, lines: &'a mut Lines) -> &'a mut [Line; PAGE_LINES as usize] {
+        if let Lines::Runs(runs) = lines {
+            *lines = Lines::Each(runs.spread());
+            self.is_spread.store(true, Relaxed);
+        }
+        let Lines::Each(lines) = lines else { unreachable!("they have just been spread") };
+        lines
+    }
+
     fn visit(&self, range: Range<u64>, visit: &mut impl FnMut(Range<u64>, &mut Line, u64)) {
         let mut lines = lock(&self.lines);
         self.quiet_for.iter().for_each(|dispatch| dispatch.store(0, Relaxed));
         match &mut *lines {
-            Lines::Alike(line) if range.end - range.start == PAGE => visit(range, line, u64::MAX),
+            Lines::Runs(runs) if runs.is_empty() && range.end - range.start == PAGE => {
+                visit(range, &mut runs.base, u64::MAX)
+            }
             lines => for_each_line(range.start as i64..range.end as i64, |line, bytes| {
                 let line = line as u64;
                 visit(
                     line * LINE..(line + 1) * LINE,
-                    &mut lines.each()[(line % PAGE_LINES) as usize],
+                    &mut self.each(lines)[(line % PAGE_LINES) as usize],
                     bytes,
                 );
             }),

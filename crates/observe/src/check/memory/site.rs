@@ -1,21 +1,29 @@
 //! The hook in front of an access: finds the memory that it goes to, and tests its bounds.
 
+use std::hint::black_box;
 use std::ops::Range;
-use std::sync::atomic::AtomicU32;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
+use arrayvec::ArrayVec;
 use wavesmith_analysis::waits::{Backlog, Receipt};
-use wavesmith_semantics::ir::{Access, Hook, HookCall, Lanes, Space};
+use wavesmith_semantics::ir::{Access, Hook, HookCall, Lanes, MAX_LANES, Space};
 use wavesmith_semantics::{aperture, set_bits};
 
-use super::footprint::{Addresses, LINE, Request, with_footprint};
+use super::footprint::{Addresses, Footprints, LINE, Request};
+use super::global::Bytes;
 use super::model::{Kind, Scope};
 use crate::check::group::Group;
+use crate::check::lanes::{self, vectorised};
 use crate::check::report::{Finding, Rule, Side};
 use crate::check::undefined::{Origin, garbage_in, nonzero_bytes};
 
 /// An LDS address that is this far outside is meant to be dropped, unless it is just below zero.
 const FAR: Range<u32> = 1 << 20..(1u32 << 16).wrapping_neg();
+
+/// An access in more stretches than this goes by its footprint.
+const MAX_RUNS: usize = 8;
 
 /// One of the accesses of a site.
 #[derive(Clone, Copy)]
@@ -46,9 +54,27 @@ pub struct Site {
     /// What its block has issued and waited for in front of it.
     pub stretch: Backlog,
     pub members: Vec<Member>,
+    /// Whether its accesses to LDS need be recorded only if another comes near. That stops being
+    /// worth it once one has.
+    pub may_be_put_off: AtomicBool,
+    /// From the lowest byte of any member to the highest, counted from a lane's address.
+    pub reach: Range<i64>,
 }
 
 impl Site {
+    /// Makes it a hook, once it has all its members.
+    pub fn finish(mut self) -> SiteHook {
+        let offsets = || self.members.iter().map(|member| i64::from(member.offset));
+        self.reach = offsets().min().unwrap_or(0)
+            ..offsets().max().unwrap_or(0) + i64::from(self.access.bytes);
+        let is_plain = self.access.space == Space::Lds && !self.is_transfer && !self.has_high;
+        let has_one_receipt =
+            self.members.len() == 1 || !self.members.iter().any(|member| member.is_open);
+        self.may_be_put_off =
+            (is_plain && has_one_receipt && matches!(self.kind, Kind::Read | Kind::Update)).into();
+        SiteHook(Arc::new(self))
+    }
+
     pub fn next_id() -> u32 {
         static NEXT: AtomicU32 = AtomicU32::new(1);
         NEXT.fetch_add(1, Relaxed)
@@ -77,15 +103,30 @@ struct Area {
     starts_undefined: bool,
 }
 
-impl Hook for Site {
-    fn run(&self, HookCall { wave, scalars, vectors, outputs, lds, attachments }: HookCall<'_>) {
+/// A workgroup may need a site for longer than its translation lasts.
+pub struct SiteHook(pub Arc<Site>);
+
+impl Hook for SiteHook {
+    fn run(&self, mut call: HookCall<'_>) {
+        vectorised(
+            #[inline(always)]
+            || self.0.visit(&mut call),
+        )
+    }
+}
+
+impl Site {
+    #[inline(always)]
+    fn visit(self: &Arc<Self>, call: &mut HookCall<'_>) {
+        let HookCall { wave, scalars, vectors, ref mut outputs, lds, ref mut attachments } = *call;
         let (group, mask) = (attachments.get::<Group>(), scalars[0]);
-        outputs.as_flattened_mut().fill(0);
+        // One at a time, they are a few stores and no call.
+        outputs.iter_mut().for_each(|output| *black_box(output) = [0; _]);
         if self.counts_drops {
             group.dropped_lanes += u64::from((scalars[3] & !mask).count_ones());
-            if mask == 0 {
-                return;
-            }
+        }
+        if mask == 0 {
+            return;
         }
         let (low, rest) = vectors.split_first().unwrap_or((&[0; _], &[]));
         let (high, rest) = rest.split_at(self.has_high.into());
@@ -97,6 +138,12 @@ impl Hook for Site {
         };
         let addresses = Addresses { base, low, high: high.first(), scale: self.access.scale, bias };
         let (members, undefined) = (0..self.members.len(), scalars[2]);
+        if self.may_be_put_off.load(Relaxed)
+            && undefined == 0
+            && group.put_off(self, wave, mask, low)
+        {
+            return;
+        }
         let mut visit = Visit {
             site: self,
             wave,
@@ -147,7 +194,7 @@ impl<'a> Visit<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn area(&self, group: &mut Group, address: u64) -> Option<Area> {
         let space = self.space_of(address);
         let (bounds, starts_undefined) = match space {
@@ -161,7 +208,7 @@ impl<'a> Visit<'a> {
     }
 
     /// Checks the access, unless it does not lie within one area.
-    #[inline]
+    #[inline(always)]
     fn try_whole(&mut self, group: &mut Group) -> bool {
         let address = self.address(self.member(0), self.first_lane());
         let Some(Area { space, mut bounds, starts_undefined }) = self.area(group, address) else {
@@ -171,6 +218,45 @@ impl<'a> Visit<'a> {
             // Compilers widen an aligned scalar load past the end of its object.
             bounds.end = bounds.end.max(address + self.bytes());
         }
+        if space == Space::Global && self.members.len() == self.site.members.len() {
+            let mut runs = ArrayVec::new();
+            if let Some(extent) = self.find_runs(&mut runs) {
+                let is_within = bounds.start <= extent.start && extent.end <= bounds.end;
+                if is_within {
+                    group.access_global(self, (&extent, Bytes::Runs(&runs)), starts_undefined);
+                }
+                return is_within;
+            }
+        }
+        self.try_footprint(group, &Area { space, bounds, starts_undefined })
+    }
+
+    /// Lists the stretches of adjacent bytes, if they are few, and gives the extent of all members.
+    #[inline(always)]
+    fn find_runs(&self, runs: &mut ArrayVec<Range<u64>, MAX_RUNS>) -> Option<Range<u64>> {
+        let (Addresses { low, high, scale, .. }, mask) = (&self.addresses, self.mask);
+        let breaks = lanes::breaks(low, u32::from(self.site.access.bytes) >> scale);
+        let breaks = high.map_or(breaks, |high| breaks | lanes::breaks(high, 0));
+        let firsts = mask & (breaks | !(mask << 1));
+        if firsts.count_ones() as usize > MAX_RUNS {
+            return None;
+        }
+        let (lasts, mut least, mut greatest) =
+            (mask & (firsts | !mask) >> 1 | mask & 1 << 63, u64::MAX, 0);
+        for (first, last) in set_bits(firsts).zip(set_bits(lasts)) {
+            let [start, last] = [first, last].map(|lane| self.addresses.of(lane % MAX_LANES));
+            // An index may have wrapped round.
+            let end =
+                last.checked_add(self.bytes()).filter(|_| last.wrapping_sub(start) < 1 << 16)?;
+            (least, greatest) = (least.min(start), greatest.max(last));
+            runs.push(start..end);
+        }
+        let reach = &self.site.reach;
+        Some(least.checked_add_signed(reach.start)?..greatest.checked_add_signed(reach.end)?)
+    }
+
+    #[inline(always)]
+    fn try_footprint(&mut self, group: &mut Group, area: &Area) -> bool {
         let addresses = self.addresses;
         let request = Request {
             key: (self.site.id, self.members.start),
@@ -179,11 +265,21 @@ impl<'a> Visit<'a> {
             mask: self.mask,
             addresses: &addresses,
         };
-        with_footprint(&request, &bounds, |placed| match space {
-            Space::Lds => group.access_lds(self, &placed),
-            Space::Scratch => group.access_scratch(self, &placed),
-            _ => group.access_global(self, &placed, starts_undefined),
-        })
+        let mut footprints = Footprints::take();
+        let placed = footprints.place(&request, &area.bounds);
+        match (&placed, area.space) {
+            (None, _) => {}
+            (Some(placed), Space::Lds) => group.access_lds(self, placed),
+            (Some(placed), Space::Scratch) => group.access_scratch(self, placed),
+            (Some(placed), _) => group.access_global(
+                self,
+                (&placed.extent, Bytes::Pieces(placed)),
+                area.starts_undefined,
+            ),
+        }
+        let is_within = placed.is_some();
+        footprints.give_back();
+        is_within
     }
 
     /// Sorts the lanes of each member by their areas.

@@ -84,9 +84,12 @@ pub struct Allocation {
 /// A bug, as it first showed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Finding {
-    pub(crate) rule: Rule,
-    pub(crate) message: String,
-    pub(crate) side: Side,
+    /// Its kind.
+    pub rule: Rule,
+    /// What is wrong, in one sentence.
+    pub message: String,
+    /// Where it showed.
+    pub side: Side,
     /// The other access of a race, or the cause; with what to call it.
     pub(crate) other: Option<(String, Side)>,
     pub(crate) notes: Vec<String>,
