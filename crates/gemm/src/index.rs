@@ -5,7 +5,7 @@
 //! work-item, which is the model of the addresses.
 
 use std::ops::{Add, BitAnd, BitXor, Div, Mul, Rem, Shr};
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// The last step in computing a [`Node`].
 pub enum Step {
@@ -29,7 +29,7 @@ pub struct Node {
 /// A number for each work-item of a workgroup. Arithmetic wraps, and adding a constant is free.
 #[derive(Clone)]
 pub struct Index {
-    pub node: Rc<Node>,
+    pub node: Arc<Node>,
     pub constant: u32,
 }
 
@@ -43,9 +43,9 @@ impl Index {
         let first = values[0];
         if values.iter().all(|&value| value == first) {
             values.fill(0);
-            return Self { node: Rc::new(Node { step: Step::Zero, values }), constant: first };
+            return Self { node: Arc::new(Node { step: Step::Zero, values }), constant: first };
         }
-        Self { node: Rc::new(Node { step, values }), constant: 0 }
+        Self { node: Arc::new(Node { step, values }), constant: 0 }
     }
 
     /// A constant, for as many work-items as this index has.
@@ -86,7 +86,7 @@ impl Index {
     /// `self - other`, if that is the same for all work-items.
     pub fn distance_from(&self, other: &Self) -> Option<u32> {
         let distance = self.first().wrapping_sub(other.first());
-        let is_even = Rc::ptr_eq(&self.node, &other.node)
+        let is_even = Arc::ptr_eq(&self.node, &other.node)
             || self.values().zip(other.values()).all(|(a, b)| a.wrapping_sub(b) == distance);
         is_even.then_some(distance)
     }

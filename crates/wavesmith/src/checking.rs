@@ -1,15 +1,16 @@
 //! The options of `--check`, and what becomes of its findings.
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, anyhow};
 use wavesmith_observe::check::{Finding, Log, Suppressions, Totals};
+use wavesmith_tools::input::Input;
+use wavesmith_tools::output::OutputFile;
 
-use crate::output::{OutputFile, say};
+use crate::terminal::say;
 
-const FINDINGS_STATUS: u8 = 66;
+pub const FINDINGS_STATUS: u8 = 66;
 
 /// The variables that make a program easier to check.
 const ENVIRONMENT: [(&str, &str); 5] = [
@@ -45,8 +46,8 @@ impl CheckOptions {
         let mut suppressions = Suppressions::default();
         if let Some(path) = &self.suppressions {
             report.iter().try_for_each(|report| report.spare(path))?;
-            let read =
-                || std::fs::read_to_string(path)?.parse().map_err(|cause| anyhow!("{cause}"));
+            let input = Input::read(path)?;
+            let read = || str::from_utf8(&input)?.parse().map_err(|cause| anyhow!("{cause}"));
             suppressions = read().with_context(|| path.display().to_string())?;
         }
         Ok(self.check.then(|| Findings { log: Log::new(suppressions), report }))
@@ -77,12 +78,8 @@ impl Findings {
     /// Sums them up, and returns the exit status that they call for, if any.
     pub fn finish(self) -> Result<Option<ExitCode>> {
         say(&format!("check: {}", self.log));
-        if let Some(mut report) = self.report {
-            let text = format!("{:#}\n", self.log.sarif());
-            report
-                .write_all(text.as_bytes())
-                .with_context(|| format!("cannot write {}", report.path().display()))?;
-            report.commit()?;
+        if let Some(report) = self.report {
+            report.commit_bytes(format!("{:#}\n", self.log.sarif()).as_bytes())?;
         }
         Ok(self.log.has_findings().then_some(FINDINGS_STATUS.into()))
     }

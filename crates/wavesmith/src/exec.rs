@@ -1,14 +1,12 @@
 //! The options of every command that executes GPU code.
 
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
-use std::{fs, io};
 
-use anyhow::Context;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use rustix::fs::{Access, access};
 use wavesmith_machine::{Device, EngineKind, Stats, Stepping};
+use wavesmith_tools::output::OutputFile;
 
 /// How GPU code is executed, and what is reported about it.
 #[derive(clap::Args)]
@@ -65,13 +63,7 @@ impl ExecOptions {
     /// Refuses now what would otherwise fail only after the run.
     pub fn check(&self) -> anyhow::Result<()> {
         self.engine.resolve()?;
-        self.with_stats_path(|path| match path.metadata() {
-            Ok(existing) if existing.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
-            Ok(_) => Ok(access(path, Access::WRITE_OK)?),
-            Err(_) => {
-                Ok(access(Path::new(".").join(path).parent().unwrap_or(path), Access::WRITE_OK)?)
-            }
-        })
+        self.stats.as_deref().map(OutputFile::create).transpose().map(drop)
     }
 
     /// How many worker threads to have, given what a configuration file asks for.
@@ -90,12 +82,9 @@ impl ExecOptions {
 
     /// Writes the file of `--stats`, if there is one.
     pub fn write_stats(&self, stats: &Stats) -> anyhow::Result<()> {
-        self.with_stats_path(|path| fs::write(path, serde_json::to_string_pretty(stats)? + "\n"))
-    }
-
-    fn with_stats_path(&self, action: impl FnOnce(&Path) -> io::Result<()>) -> anyhow::Result<()> {
         let Some(path) = &self.stats else { return Ok(()) };
-        action(path).with_context(|| format!("cannot write {}", path.display()))
+        OutputFile::create(path)?
+            .commit_bytes((serde_json::to_string_pretty(stats)? + "\n").as_bytes())
     }
 }
 

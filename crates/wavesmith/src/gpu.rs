@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use wavesmith_machine::Device;
 use wavesmith_machine::config::MachineConfig;
+use wavesmith_tools::input::Input;
 
 #[derive(clap::Args)]
 pub struct GpuOptions {
@@ -35,7 +36,8 @@ impl GpuOptions {
         let Some(path) = &self.config else {
             return Ok(Requested { device: self.gpu.clone(), ..Requested::default() });
         };
-        let read = || Ok(std::fs::read_to_string(path)?.parse::<MachineConfig>()?);
+        let input = Input::read(path)?;
+        let read = || Ok(str::from_utf8(&input)?.parse::<MachineConfig>()?);
         let config = Result::<_>::with_context(read(), || path.display().to_string())?;
         let unused = (!config.programs.is_empty()).then_some("only the C library runs vm.programs");
         for warning in config.warnings.iter().map(String::as_str).chain(unused) {

@@ -8,8 +8,9 @@ use anyhow::{Context, Result, anyhow, bail};
 use wavesmith_machine::{Interval, printable};
 use wavesmith_observe::capture::Captured;
 use wavesmith_observe::{Inspect, profile, trace};
+use wavesmith_tools::output::OutputFile;
 
-use crate::output::{OutputFile, say};
+use crate::terminal::say;
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("tracing").multiple(true)))]
@@ -53,36 +54,39 @@ fn parse_profile_path(text: &str) -> Result<PathBuf, &'static str> {
 }
 
 impl InspectOptions {
+    /// Whether standard error gets a trace, which leaves no room for a progress bar.
+    pub fn traces_to_terminal(&self) -> bool {
+        self.trace && self.trace_file.is_none()
+    }
+
     fn is_tracing(&self) -> bool {
         self.trace || self.trace_file.is_some()
     }
 
-    pub fn options(&self) -> Result<Inspect> {
-        let capture =
-            self.capture.as_deref().map(|path| OutputFile::create(path)?.path_for_others());
-        Ok(Inspect {
+    /// What the observers need to know, and what gathers their records. This refuses now what would
+    /// otherwise fail only after the run.
+    pub fn prepare(&self) -> Result<(Inspect, Inspection)> {
+        let create = |path: &Option<PathBuf>| path.as_deref().map(OutputFile::create).transpose();
+        let mut capture = create(&self.capture)?;
+        let options = Inspect {
             skips_others: false,
             profile: !self.profiles.is_empty(),
             profile_exact: self.profile_exact,
             trace: self.is_tracing().then(|| self.waves.clone()),
-            capture: capture.transpose()?,
+            capture: capture.as_mut().map(OutputFile::share).transpose()?,
             poison: self.poison,
-        })
-    }
-
-    /// Refuses now what would otherwise fail only after the run.
-    pub fn inspection(&self) -> Result<Inspection> {
-        let create = |path: &Option<PathBuf>| path.as_deref().map(OutputFile::create).transpose();
+        };
         let profiles = self.profiles.iter().map(|path| OutputFile::create(path));
-        Ok(Inspection {
+        let inspection = Inspection {
             profiles: profiles.collect::<Result<_>>()?,
             gatherer: profile::Gatherer::default(),
             printer: self.is_tracing().then(trace::Printer::default),
             trace_file: create(&self.trace_file)?.map(BufWriter::new),
             trace_error: None,
-            capture: create(&self.capture)?,
+            capture,
             captured: None,
-        })
+        };
+        Ok((options, inspection))
     }
 }
 
@@ -134,14 +138,13 @@ impl Inspection {
 
     fn finish_capture(&mut self) -> Result<()> {
         let Some(file) = self.capture.take() else { return Ok(()) };
-        let draft = tempfile::TempPath::try_from_path(file.path_for_others()?)?;
         let Some(Captured { kernel, number, bytes }) = self.captured.take() else {
             bail!("nothing was captured: no chosen dispatch started");
         };
         let dispatch = format!("dispatch {number} of {}", printable(&kernel));
         let bytes = bytes.map_err(|cause| anyhow!("cannot capture {dispatch}: {cause}"))?;
         let (mebibytes, path) = (bytes.div_ceil(1 << 20), file.path().display().to_string());
-        file.adopt(draft)?;
+        file.commit()?;
         say(&format!("captured {dispatch}, with {mebibytes} MiB of memory, in {path}"));
         Ok(())
     }
@@ -169,6 +172,6 @@ fn commit(
     write: impl FnOnce(&mut BufWriter<OutputFile>) -> io::Result<()>,
 ) -> Result<()> {
     let written = write(&mut file).and_then(|()| file.flush());
-    written.with_context(|| format!("cannot write {}", file.get_ref().path().display()))?;
+    written.with_context(|| file.get_ref().trouble())?;
     file.into_parts().0.commit()
 }

@@ -4,11 +4,10 @@ mod checking;
 mod commands;
 mod exec;
 mod gpu;
-mod input;
 mod inspection;
 mod observed;
-mod output;
 pub mod rocroller;
+mod terminal;
 
 use std::process::ExitCode;
 
@@ -17,6 +16,8 @@ use clap::Parser;
 /// Build, test and debug AMD GPU code with no GPU.
 #[derive(Parser)]
 #[command(name = "wavesmith", version)]
+#[command(after_help = "Example:
+  wavesmith run -- ./app")]
 struct CommandLine {
     #[command(subcommand)]
     command: commands::Command,
@@ -26,7 +27,7 @@ struct CommandLine {
 /// guest, and 2 for wrong usage.
 pub fn main() -> ExitCode {
     CommandLine::parse().command.execute().unwrap_or_else(|error| {
-        eprintln!("wavesmith: {error:#}");
+        terminal::say(&format!("{error:#}"));
         ExitCode::FAILURE
     })
 }

@@ -29,26 +29,21 @@ pub struct ObserveOptions {
     pub checking: CheckOptions,
 
     #[command(flatten)]
-    inspect: InspectOptions,
+    pub inspect: InspectOptions,
 }
 
 impl ObserveOptions {
-    /// What the observers need to know.
-    pub fn options(&self) -> Result<Options> {
+    /// What the observers need to know, and what gathers their records. This refuses now what would
+    /// otherwise fail only after the run.
+    pub fn prepare(&self) -> Result<(Options, Collector)> {
         let selection = Selection {
             kernels: self.kernels.clone(),
             dispatches: self.dispatches.clone(),
             workgroups: self.workgroups.clone(),
         };
-        Ok(Options { selection, check: self.checking.check, inspect: self.inspect.options()? })
-    }
-
-    /// Refuses now what would otherwise fail only after the run.
-    pub fn collector(&self) -> Result<Collector> {
-        Ok(Collector {
-            findings: self.checking.findings()?,
-            inspection: self.inspect.inspection()?,
-        })
+        let (inspect, inspection) = self.inspect.prepare()?;
+        let collector = Collector { findings: self.checking.findings()?, inspection };
+        Ok((Options { selection, check: self.checking.check, inspect }, collector))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Integer arithmetic: on uniform values, and for index expressions.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use wavesmith_isa::RegisterFile;
@@ -123,7 +123,7 @@ struct Computed {
 
 impl Evaluator {
     fn count(&mut self, index: &Index) {
-        let uses = &mut self.nodes.entry(Rc::as_ptr(&index.node)).or_default().0;
+        let uses = &mut self.nodes.entry(Arc::as_ptr(&index.node)).or_default().0;
         *uses += 1;
         if *uses > 1 {
             return;
@@ -151,7 +151,7 @@ impl Evaluator {
     }
 
     fn index(&mut self, code: &mut Code, index: &Index, wanted: Option<Regs>) -> Computed {
-        let key = Rc::as_ptr(&index.node);
+        let key = Arc::as_ptr(&index.node);
         let (uses, known) = self.nodes[&key];
         let is_final = index.constant == 0 && uses == 1;
         let register =

@@ -74,7 +74,7 @@ impl Kernel {
             return Ok(());
         }
         let reference = Reference::new(self.options(), problem);
-        let mut runtime = Runtime::new(Device::for_target(self.options().target), options)?;
+        let mut runtime = Runtime::assisted(Device::for_target(self.options().target), options)?;
         let prepared = self.prepare(&mut runtime, object, problem, &reference)?;
         runtime.run(&prepared.launch, None)?;
         let mut d = reference.d.blank();

@@ -1,22 +1,19 @@
 //! The rewriter, with the command line and output of comgr's `hotswap-rewrite`.
 
-#[expect(dead_code, reason = "this needs only part of what the other commands do")]
-#[path = "../output.rs"]
-mod output;
-
 use std::ffi::{OsStr, OsString};
-use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
 use wavesmith_object::map_file;
 use wavesmith_rewrite::hotswap::{self, ENTRY_TRAMPOLINES, STRICT_MODE, Status};
-
-use self::output::OutputFile;
+use wavesmith_tools::output::OutputFile;
 
 const USAGE: &str = "usage: hotswap-rewrite <elf_file> <source_isa> <target_isa> \
 [--entry-trampolines] [--strict-mode] [--bad-options-size] [--bad-options-flags] [--zero-size] \
 [--output <path>] [--dump <path>] [--check-idempotent] [--expect-status <status>]";
+
+const EXAMPLE: &str = "Example:
+  hotswap-rewrite gemm-b0.hsaco amdgcn-amd-amdhsa--gfx1250 amdgcn-amd-amdhsa--gfx1250 --output a0.hsaco";
 
 /// A flag that the interface does not define.
 const UNKNOWN_FLAG: u64 = 4;
@@ -55,11 +52,7 @@ impl<'a> Flags<'a> {
 }
 
 fn write(path: &OsStr, bytes: &[u8]) -> Result<(), String> {
-    let write = || {
-        let mut file = OutputFile::create(path.as_ref())?;
-        file.write_all(bytes)?;
-        file.commit()
-    };
+    let write = || OutputFile::create(path.as_ref())?.commit_bytes(bytes);
     write().map_err(|error| format!("{error:#}"))
 }
 
@@ -117,6 +110,10 @@ fn main() -> ExitCode {
         None if arguments.is_empty() => {
             let status = hotswap::rewrite(&[], "", "", 0).err().unwrap_or(Status::Success);
             println!("NULL_ARGS: {status}");
+            Ok(())
+        }
+        None if arguments == ["--help"] => {
+            println!("{USAGE}\n\n{EXAMPLE}");
             Ok(())
         }
         None => Err(USAGE.into()),

@@ -9,6 +9,8 @@ use clap::Parser;
 /// Run a ROCm program on an emulated GPU. This is `wavesmith run` with rocjitsu's options.
 #[derive(Parser)]
 #[command(name = "rocjitsu", version)]
+#[command(after_help = "Example:
+  rocjitsu --profile mi210 -- ./app")]
 struct CommandLine {
     /// A JSON file that describes the GPU
     #[arg(long, value_name = "FILE")]

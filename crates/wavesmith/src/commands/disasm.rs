@@ -1,39 +1,25 @@
 //! `wavesmith disasm`.
 
-use std::io::Write;
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
-use wavesmith_asm::{Listing, disassemble};
-use wavesmith_machine::Device;
-use wavesmith_object::{CodeObject, is_spelt};
+use anyhow::Result;
+use wavesmith_tools::input::Input;
+use wavesmith_tools::listing::ListingOptions;
+use wavesmith_tools::output::OutputFile;
 
-use crate::input::Contents;
-use crate::output::{self, OutputFile};
+use crate::terminal::{Terminal, to_stdout, with_progress};
 
 /// Show GPU code as assembly that assembles again
 #[derive(clap::Args)]
+#[command(after_help = "Example:
+  wavesmith disasm ./app --gpu gfx90a --kernel saxpy")]
 pub struct Disasm {
     /// A code object, an offload bundle, or a program or library that holds GPU code
     file: PathBuf,
 
-    /// Show only the code for this target, product or family
-    #[arg(long)]
-    gpu: Option<Device>,
-
-    /// Show only this kernel, by symbol or by its name in the source, and what it uses
-    #[arg(long, value_name = "NAME")]
-    kernel: Option<String>,
-
-    /// Show only this one of several code objects, numbered as by `info` with the same --gpu
-    #[arg(long, value_name = "N")]
-    object: Option<NonZeroUsize>,
-
-    /// Add each instruction's address and dwords as a comment
-    #[arg(long)]
-    encodings: bool,
+    #[command(flatten)]
+    listing: ListingOptions,
 
     /// Write to this file instead of standard output
     #[arg(short, long, value_name = "OUT.s")]
@@ -42,62 +28,18 @@ pub struct Disasm {
 
 impl Disasm {
     pub fn execute(self) -> Result<ExitCode> {
-        let contents = Contents::read_code(&self.file, self.gpu.as_ref().map(|gpu| gpu.target))?;
-        let list = |sink: &mut dyn Write| {
-            self.list(&contents, sink).with_context(|| self.file.display().to_string())
-        };
+        let input = Input::read(&self.file)?;
         match &self.output {
             Some(path) => {
                 let mut output = OutputFile::create(path)?;
                 output.spare(&self.file)?;
-                list(&mut output)?;
+                with_progress("disassembling", || {
+                    self.listing.write(input, &mut output, &Terminal)
+                })?;
                 output.commit()?;
             }
-            None => output::to_stdout(list)?,
+            None => to_stdout(|out| self.listing.write(input, out, &Terminal))?,
         }
         Ok(ExitCode::SUCCESS)
-    }
-
-    fn list(&self, contents: &Contents, sink: &mut dyn Write) -> Result<()> {
-        let entries = contents.objects(self.gpu.as_ref().map(|gpu| gpu.target))?;
-        if let Some(number) = self.object.filter(|number| number.get() > entries.len()) {
-            bail!("there is no code object {number}; the last is {}", entries.len());
-        }
-        let mut is_any_shown = false;
-        for (number, entry) in (1..)
-            .zip(&entries)
-            .filter(|(number, _)| self.object.is_none_or(|only| only.get() == *number))
-        {
-            let object = CodeObject::parse(&entry.bytes)?;
-            let kernels = if self.kernel.is_some() { object.kernels()? } else { Vec::new() };
-            let symbols = kernels.iter().map(|kernel| kernel.name.as_str());
-            let chosen = self
-                .kernel
-                .as_ref()
-                .map(|name| symbols.filter(|symbol| is_spelt(symbol, name)).collect::<Vec<_>>());
-            if chosen.as_ref().is_some_and(Vec::is_empty) {
-                continue;
-            }
-            if entries.len() > 1 {
-                let gap = if is_any_shown { "\n" } else { "" };
-                writeln!(
-                    sink,
-                    "{gap}; Code object {number} of {}. To assemble it alone, pass --object {number}.",
-                    entries.len()
-                )?;
-            }
-            disassemble(
-                &object,
-                &Listing { kernels: chosen.as_deref(), shows_encodings: self.encodings },
-                sink,
-            )?;
-            is_any_shown = true;
-        }
-        match &self.kernel {
-            Some(name) if !is_any_shown => {
-                bail!("it has no kernel {name:?}; `wavesmith info` lists those that it has")
-            }
-            _ => Ok(()),
-        }
     }
 }

@@ -1,13 +1,16 @@
 //! `wavesmith gpus`.
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use wavesmith_isa::{Feature, Target};
 use wavesmith_machine::Device;
 
+use crate::terminal::print;
+
 /// List the GPUs that --gpu can name
 #[derive(clap::Args)]
+#[command(after_help = "Example:
+  wavesmith gpus")]
 pub struct Gpus {
     /// Print every field, as JSON
     #[arg(long)]
@@ -51,9 +54,6 @@ impl Gpus {
         } else {
             table(&devices)
         };
-        match io::stdout().write_all(text.as_bytes()) {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-            _ => Ok(ExitCode::SUCCESS),
-        }
+        print(&text).map(|()| ExitCode::SUCCESS)
     }
 }

@@ -2,6 +2,7 @@
 
 mod asm;
 mod check;
+mod completions;
 mod disasm;
 mod gemm;
 mod gpus;
@@ -26,6 +27,7 @@ pub enum Command {
     Gemm(gemm::Gemm),
     Gpus(gpus::Gpus),
     Rewrite(rewrite::Rewrite),
+    Completions(completions::Completions),
 }
 
 impl Command {
@@ -42,6 +44,7 @@ impl Command {
             Self::Gemm(command) => command.execute(),
             Self::Gpus(command) => command.execute(),
             Self::Rewrite(command) => command.execute(),
+            Self::Completions(command) => command.execute(),
         }
     }
 }

@@ -29,6 +29,9 @@ Usage: stinkytofu-opt [--arch A] FILE [OPTIONS] [--NamePass[=ARG,...]]...
   --list-passes, --help, --version
 
 Options for the kernel's shape and for tuning StinkyTofu's scheduler are accepted and ignored.
+
+Example:
+  stinkytofu-opt --arch gfx90a saxpy.s -O3 --verify -o fast.s
 ";
 
 /// Options that take a value and have no effect here.

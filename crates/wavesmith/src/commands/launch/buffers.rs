@@ -1,80 +1,22 @@
 //! The buffers of a launch, and the files that they come from and go to.
 
-use std::io::{BufWriter, Read, Write};
+use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use npyz::{DType, NpyHeader, Order, WriteOptions, WriterBuilder};
 use wavesmith_machine::runtime::{Runtime, Value};
 use wavesmith_observe::check::Heap;
+use wavesmith_tools::input::Input;
+use wavesmith_tools::npy::{ArrayType, read_header};
+use wavesmith_tools::output::OutputFile;
 
 use super::kernarg::Kernarg;
-use crate::input::Contents;
-use crate::output::OutputFile;
 
 const MAX_STRUCT_DEPTH: usize = 16;
-const MAX_HEADER_DEPTH: i32 = 10;
 const COPY_BYTES: usize = 1 << 20;
-
-/// What a `.npy` header says.
-struct ArrayType {
-    element: DType,
-    shape: Vec<u64>,
-}
-
-impl ArrayType {
-    fn plain(element: &str, shape: Vec<u64>) -> Self {
-        Self { element: DType::Plain(element.parse().expect("a NumPy type")), shape }
-    }
-
-    fn bytes(&self) -> Result<u64> {
-        let element = self.element.num_bytes().filter(|_| !self.element.uses_pickled_array());
-        let element = element.context("its elements are Python objects")? as u64;
-        let bytes = self.shape.iter().try_fold(element, |bytes, &size| bytes.checked_mul(size));
-        bytes.context("its size overflows 64 bits")
-    }
-}
 
 fn is_npy(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy"))
-}
-
-/// The parser's time doubles with each level of brackets, so those are counted first.
-fn check_nesting(file: &[u8]) -> Result<()> {
-    let header = match *file {
-        [_, _, _, _, _, _, 1, _, a, b, ref rest @ ..] => {
-            rest.get(..u16::from_le_bytes([a, b]).into())
-        }
-        [_, _, _, _, _, _, _, _, a, b, c, d, ref rest @ ..] => {
-            rest.get(..u32::from_le_bytes([a, b, c, d]) as usize)
-        }
-        _ => None,
-    };
-    let mut depth = 0;
-    for byte in header.context("not a .npy file, or one that is cut short")? {
-        depth =
-            (depth + i32::from(b"([{".contains(byte)) - i32::from(b")]}".contains(byte))).max(0);
-        ensure!(depth <= MAX_HEADER_DEPTH, "its header nests more than {MAX_HEADER_DEPTH} deep");
-    }
-    Ok(())
-}
-
-/// Reads a `.npy` header, and leaves `bytes` as the data.
-fn read_header(bytes: &mut &[u8]) -> Result<ArrayType> {
-    check_nesting(bytes)?;
-    let header = NpyHeader::from_reader(bytes.by_ref()).context("not a .npy file")?;
-    let array = ArrayType { element: header.dtype(), shape: header.shape().into() };
-    ensure!(
-        !array.element.descr().contains("'>"),
-        "it is big-endian; save `a.astype(a.dtype.newbyteorder('<'))` instead"
-    );
-    ensure!(
-        header.order() == Order::C || array.shape.iter().filter(|&&size| size > 1).count() < 2,
-        "it is in Fortran order; save `numpy.ascontiguousarray(a)`, or `a.T` for column-major data"
-    );
-    let (stated, found) = (array.bytes()?, bytes.len() as u64);
-    ensure!(stated == found, "its header promises {stated} bytes of data, but it has {found}");
-    Ok(array)
 }
 
 struct Buffer {
@@ -184,7 +126,7 @@ impl Buffers {
         self.0
             .iter()
             .filter(|it| it.is_whole)
-            .for_each(|it| heap.add_buffer(it.address, it.len, it.name.clone()));
+            .for_each(|it| heap.add_buffer(it.address, it.len, Some(it.name.clone())));
     }
 
     /// Writes the output files. None is replaced until all are written.
@@ -203,7 +145,7 @@ impl Buffers {
 }
 
 fn load(runtime: &mut Runtime, path: &Path) -> Result<(u64, ArrayType)> {
-    let file = Contents::read(path)?;
+    let file = Input::read(path)?;
     let mut bytes = &*file;
     let array = if is_npy(path) {
         read_header(&mut bytes).with_context(|| path.display().to_string())?
@@ -217,8 +159,7 @@ impl Buffer {
     fn write(&self, runtime: &Runtime, file: impl Write, with_header: bool) -> Result<()> {
         let mut file = BufWriter::new(file);
         if with_header {
-            let header = WriteOptions::new_header_only().dtype(self.array.element.clone());
-            header.shape(&self.array.shape).writer(&mut file).write_header_only()?;
+            self.array.write_header(&mut file)?;
         }
         let mut piece = vec![0; COPY_BYTES];
         for offset in (0..self.len).step_by(COPY_BYTES) {

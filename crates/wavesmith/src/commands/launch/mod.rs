@@ -1,11 +1,11 @@
 //! `wavesmith launch`.
 
 mod buffers;
-mod code;
 mod kernarg;
 mod replay;
 
 use std::num::{NonZeroU16, NonZeroU32};
+use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::str::FromStr;
@@ -23,12 +23,14 @@ use wavesmith_object::{CodeObject, DebugInfo, LineTable, demangle};
 use wavesmith_observe::Observers;
 use wavesmith_observe::capture::{Replay, is_capture};
 use wavesmith_observe::check::Heap;
+use wavesmith_tools::Console;
+use wavesmith_tools::code::{self, Code, find_kernel};
+use wavesmith_tools::input::Input;
 
 use crate::exec::ExecOptions;
 use crate::gpu::{GpuOptions, Requested};
-use crate::input::Contents;
 use crate::observed::ObserveOptions;
-use crate::output::say;
+use crate::terminal::{Terminal, say, with_progress};
 
 const KERNARG_HELP: &str = "\
 Kernel arguments:
@@ -38,7 +40,10 @@ Kernel arguments:
   inout:FROM.npy:TO.npy        a buffer that is loaded and saved
   [ in:A.npy u32:7 ]           a structure, laid out as in C
   bytes:0a0b0c                 any other value
-  lds:1024                     LDS, for an OpenCL `local` pointer";
+  lds:1024                     LDS, for an OpenCL `local` pointer
+
+Example:
+  wavesmith launch saxpy.hsaco saxpy --grid 4 --block 256 inout:y.npy:out.npy in:x.npy f32:1.5";
 
 /// Run one kernel on data from files, with no ROCm
 #[derive(clap::Args)]
@@ -94,18 +99,6 @@ fn parse_size<T: FromStr<Err: ToString>>(text: &str) -> Result<[T; 3], String> {
     parts.next().map_or(Ok(size), |_| Err("there are at most three dimensions".into()))
 }
 
-/// A hint for an access near null by a kernel that was given null for a runtime's services.
-fn missing_service(address: u64, metadata: &KernelMetadata) -> Option<String> {
-    const SERVICES: [&str; 3] =
-        ["hidden_hostcall_buffer", "hidden_printf_buffer", "hidden_heap_v1"];
-    const NEAR_NULL: u64 = 1 << 20;
-    let wants_one =
-        metadata.arguments.iter().flatten().any(|a| SERVICES.contains(&a.kind.as_str()));
-    let hint =
-        "printf, assert and malloc need a hostcall buffer, which only `wavesmith run` provides";
-    (wants_one && address < NEAR_NULL).then(|| hint.into())
-}
-
 /// A dispatch that is ready to run.
 struct Prepared {
     runtime: Runtime,
@@ -117,10 +110,10 @@ struct Prepared {
 impl Launch {
     pub fn execute(self) -> Result<ExitCode> {
         self.exec.check()?;
-        let collector = Arc::new(Mutex::new(self.observe.collector()?));
+        let (mut observe, collector) = self.observe.prepare()?;
+        let collector = Arc::new(Mutex::new(collector));
         let shared = collector.clone();
         let add = move |record| shared.lock().unwrap_or_else(PoisonError::into_inner).add(record);
-        let mut observe = self.observe.options()?;
         observe.inspect.skips_others = true;
         let outcome = self.run(&observe, &Observers::new(&observe, Arc::new(add)));
         let verdict = collector.lock().unwrap_or_else(PoisonError::into_inner).finish();
@@ -138,7 +131,7 @@ impl Launch {
         let in_file = || self.file.display().to_string();
         let requested = self.gpu.requested()?;
         let target = requested.device.as_ref().map(|gpu| gpu.target);
-        let (file, lines) = Contents::read_code_and_lines(&self.file, target, true)?;
+        let (file, lines) = Input::read(&self.file)?.into_code_and_lines(target, &Terminal)?;
         let (threads, engine) = (self.exec.threads(requested.threads), self.exec.engine);
         let options = Options {
             threads,
@@ -167,14 +160,37 @@ impl Launch {
             bail!("--workgroups names none of the grid's {x},{y},{z}");
         }
         buffers.declare(&observers.heap);
-        for _ in 0..self.repeat.get() {
-            runtime
-                .run(&launch, deadline)
-                .map_err(|error| self.explain(error, &observers.heap, metadata.as_ref()))?;
-        }
+        let mut run = || self.run_repeatedly(&mut runtime, &launch, deadline);
+        let outcome = if self.observe.inspect.traces_to_terminal() {
+            run()
+        } else {
+            with_progress("running", run)
+        };
+        outcome.map_err(|error| self.explain(error, &observers.heap, metadata.as_ref()))?;
         buffers.save(&runtime)?;
         let engine = runtime.machine().engine().to_string();
         self.exec.write_stats(&Stats { engine, dispatches: runtime.take_statistics() })
+    }
+
+    fn run_repeatedly(
+        &self,
+        runtime: &mut Runtime,
+        launch: &packet::Launch,
+        deadline: Option<Instant>,
+    ) -> Result<(), Error> {
+        let each =
+            launch.workgroups().into_iter().fold(1u64, |all, it| all.saturating_mul(it.into()));
+        let repeat = u64::from(self.repeat.get());
+        for done in 0..repeat {
+            let mut report = |started| {
+                let before = done.saturating_mul(each);
+                Terminal.progress(before.saturating_add(started), repeat.saturating_mul(each));
+                ControlFlow::Continue(())
+            };
+            runtime.run_watched(launch, deadline, &mut report)?;
+            _ = report(each);
+        }
+        Ok(())
     }
 
     fn prepare(
@@ -189,27 +205,29 @@ impl Launch {
             let message = "KERNEL, --grid and --block are required, unless FILE is a capture\n";
             clap::Error::raw(clap::error::ErrorKind::MissingRequiredArgument, message).exit()
         };
-        let mut code = code::find(file, kernel, requested.device).with_context(in_file)?;
-        self.gpu.amend(&mut code.device);
-        if self.exec.rewrites_for(&code.device)? {
-            let rewritten = wavesmith_rewrite::rewrite(&code.object, &Default::default());
-            code.object = rewritten.with_context(in_file)?.bytes.into();
+        let Code { mut device, mut objects, kernels } =
+            Code::of(file, requested.device).with_context(in_file)?;
+        let (symbol, place) = find_kernel(&kernels, kernel).with_context(in_file)?;
+        let mut object = objects.swap_remove(*place);
+        self.gpu.amend(&mut device);
+        if self.exec.rewrites_for(&device)? {
+            let rewritten = wavesmith_rewrite::rewrite(&object, &Default::default());
+            object = rewritten.with_context(in_file)?.bytes.into();
         }
 
-        let mut runtime = Runtime::new(code.device, options)?;
-        let object = CodeObject::parse(&code.object)?;
-        let module = runtime.load(&object).with_context(in_file)?;
-        if let Some(info) = lines.and_then(|lines| DebugInfo::assembled(&object, lines)) {
-            runtime.machine().add_debug_info(info);
-        }
+        let mut runtime = Runtime::assisted(device, options)?;
+        let object = CodeObject::parse(&object)?;
+        let lines =
+            lines.map_or_else(|| DebugInfo::of(&object), |it| DebugInfo::assembled(&object, it));
+        let module = runtime.load_with(&object, lines).with_context(in_file)?;
         let (buffers, values) = Buffers::create(&mut runtime, &self.arguments, poison)?;
         let (grid, block) = (grid.map(u32::from), block.map(u16::from));
         let config = Config { grid, block, dynamic_lds_bytes: self.lds };
         let launch = runtime
-            .prepare(&module, &code.kernel, &config, &values)
-            .with_context(|| format!("cannot launch {}", demangle(&code.kernel).escape_debug()))?;
+            .prepare(&module, symbol, &config, &values)
+            .with_context(|| format!("cannot launch {}", demangle(symbol).escape_debug()))?;
 
-        let metadata = module.metadata.kernel(&code.kernel).cloned();
+        let metadata = module.metadata.kernel(symbol).cloned();
         Ok(Prepared { runtime, launch, buffers, metadata })
     }
 
@@ -219,15 +237,11 @@ impl Launch {
         heap: &Heap,
         metadata: Option<&KernelMetadata>,
     ) -> anyhow::Error {
-        let hint = |address| missing_service(address, metadata?);
         match (&error, self.exec.timeout) {
             (Error::Timeout(waves), Some(timeout)) => {
                 anyhow!("timed out after {} s\n{waves}", timeout.as_secs_f64())
             }
-            (Error::Fault(fault), _) => match fault.address().and_then(hint) {
-                Some(hint) => anyhow!("{fault}\n  {hint}"),
-                None => anyhow!(heap.explain(fault)),
-            },
+            (Error::Fault(fault), _) => anyhow!(code::explain(fault, heap, metadata)),
             _ => error.into(),
         }
     }

@@ -40,7 +40,7 @@ pub fn prepare(
     let captured = replay.device.target;
     ensure!(device.target == captured, "it was captured on {captured}, not on {}", device.target);
     let (mut runtime, launch, kernel) =
-        (Runtime::new(device, options)?, replay.launch, replay.kernel.clone());
+        (Runtime::assisted(device, options)?, replay.launch, replay.kernel.clone());
     replay.restore(&mut runtime)?;
 
     let read = |address, bytes: &mut [u8]| runtime.space().read(address, bytes).is_ok();

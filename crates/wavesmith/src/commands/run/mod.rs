@@ -24,6 +24,8 @@ use crate::observed::{Collector, ObserveOptions};
 
 /// Run an unmodified ROCm program on an emulated GPU
 #[derive(clap::Args)]
+#[command(after_help = "Example:
+  wavesmith run --gpu mi210 --require-dispatch -- ./app")]
 pub struct Run {
     #[command(flatten)]
     gpu: GpuOptions,
@@ -55,7 +57,8 @@ pub struct Run {
 impl Run {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
         self.exec.check()?;
-        let (config, mut collector) = (self.config()?, self.observe.collector()?);
+        let (observe, mut collector) = self.observe.prepare()?;
+        let config = self.config(observe)?;
         let Outcome { status, failed, used_gpu, dispatches } =
             self.supervise(&config, &mut collector)?;
         let verdict = collector.finish()?;
@@ -74,7 +77,7 @@ impl Run {
         Ok(process::exit_like(status))
     }
 
-    fn config(&self) -> anyhow::Result<Config> {
+    fn config(&self, observe: wavesmith_observe::Options) -> anyhow::Result<Config> {
         let (exec, requested) = (&self.exec, self.gpu.requested()?);
         let count = self.gpus.or(requested.count).unwrap_or(1);
         if count > Gpus::MAX_COUNT {
@@ -95,7 +98,7 @@ impl Run {
             lockstep: self.lockstep,
             statistics: exec.stats.is_some(),
             require_dispatch: exec.require_dispatch,
-            observe: self.observe.options()?,
+            observe,
             show_dispatches: self.show_dispatches,
             may_time_out: exec.timeout.is_some(),
         })

@@ -14,7 +14,7 @@ use wavesmith_preload::report::Report;
 
 use super::process::{self, Signals};
 use crate::observed::Collector;
-use crate::output::say;
+use crate::terminal::say;
 
 /// How long the processes have to say where their waves are.
 const ANSWER_TIME: Duration = Duration::from_secs(3);

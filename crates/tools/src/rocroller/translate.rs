@@ -77,6 +77,7 @@ fn check_support(settings: &Settings, input: DataType) -> Result<()> {
     Ok(())
 }
 
+/// The kernel that they describe.
 pub fn options(settings: &Settings) -> Result<Options> {
     let target: Target = match settings.text("ArchString") {
         "gfxunknown" => USUAL_TARGET.parse()?,
@@ -118,6 +119,7 @@ pub fn options(settings: &Settings) -> Result<Options> {
     })
 }
 
+/// The product that they describe.
 pub fn problem(settings: &Settings) -> Result<Problem> {
     const SCALE_BIAS: f64 = 127.0;
     let scale = |name: &str| {

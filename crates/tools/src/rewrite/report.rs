@@ -1,4 +1,4 @@
-//! What `wavesmith rewrite` prints.
+//! What a rewrite has done, as text and as JSON.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -9,10 +9,11 @@ use wavesmith_asm::print;
 use wavesmith_object::demangle;
 use wavesmith_rewrite::{Bound, Proof, Site};
 
+/// The patches of one file.
 pub struct Report {
     /// The sites of each code object in the file.
-    pub objects: Vec<Vec<Site>>,
-    pub proof: Option<Proof>,
+    pub(super) objects: Vec<Vec<Site>>,
+    pub(super) proof: Option<Proof>,
 }
 
 #[derive(Serialize)]
@@ -45,7 +46,8 @@ impl Report {
         totals
     }
 
-    pub fn write_text(&self, out: &mut impl Write, is_quiet: bool) -> io::Result<()> {
+    /// Lists each site, unless `is_quiet`, and then the totals.
+    pub fn write_text(&self, out: &mut dyn Write, is_quiet: bool) -> io::Result<()> {
         let listed = self.objects.iter().filter(|_| !is_quiet);
         for sites in listed.flat_map(|sites| sites.chunk_by(|a, b| a.function == b.function)) {
             writeln!(out, "{}", demangle(&sites[0].function).escape_debug())?;
@@ -75,7 +77,8 @@ impl Report {
         Ok(())
     }
 
-    pub fn write_json(&self, out: &mut impl Write, is_quiet: bool) -> io::Result<()> {
+    /// The same as JSON.
+    pub fn write_json(&self, out: &mut dyn Write, is_quiet: bool) -> io::Result<()> {
         #[derive(Serialize)]
         struct Document<'a> {
             code_objects: usize,

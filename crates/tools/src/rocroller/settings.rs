@@ -9,9 +9,11 @@ use saphyr_parser::{Event, Parser};
 /// The part of a YAML file that a setting is written in.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Group {
+    /// The kernel.
     Solution,
     /// A mapping within the solution.
     Within(&'static str),
+    /// The sizes and factors.
     Problem,
     /// Older settings and shorthands, which are read and never written.
     Other,
@@ -96,28 +98,30 @@ fn truth(text: &str) -> Option<bool> {
 pub struct Settings(Vec<(&'static str, String)>);
 
 impl Settings {
+    /// The value of a setting that [`SETTINGS`] lists.
     pub fn text(&self, name: &str) -> &str {
         let given = self.0.iter().rfind(|it| it.0 == name).map(|it| it.1.as_str());
         given.unwrap_or_else(|| lookup(name).expect("it is listed").1.trim_matches(['[', ']']))
     }
 
-    pub fn get<T: FromStr<Err: Display>>(&self, name: &str) -> Result<T> {
+    pub(super) fn get<T: FromStr<Err: Display>>(&self, name: &str) -> Result<T> {
         let text = self.text(name);
         text.parse().map_err(|error| anyhow!("{name} cannot be {text:?}: {error}"))
     }
 
     /// A number for which 0 or -1 leave the choice to the generator.
-    pub fn positive(&self, name: &str) -> Result<Option<u32>> {
+    pub(super) fn positive(&self, name: &str) -> Result<Option<u32>> {
         let is_left = ["0", "-1"].contains(&self.text(name));
         if is_left { Ok(None) } else { self.get(name).map(Some) }
     }
 
+    /// Whether a switch is.
     pub fn is_on(&self, name: &str) -> bool {
         truth(self.text(name)) == Some(true)
     }
 
     /// The meaning of the word that a setting has.
-    pub fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<T> {
+    pub(super) fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<T> {
         let text = self.text(name);
         let found = choices.iter().find(|choice| choice.0.eq_ignore_ascii_case(text));
         let words: Vec<_> = choices.iter().map(|choice| choice.0).collect();
@@ -126,6 +130,7 @@ impl Settings {
             .with_context(|| format!("{name} cannot be {text:?}: expected {}", words.join(", ")))
     }
 
+    /// Takes a setting or a shorthand.
     pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
         let (name, default) =
             lookup(name).with_context(|| format!("there is no setting {name:?}"))?;

@@ -2,20 +2,25 @@
 
 use std::fs::{File, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use tempfile::{NamedTempFile, TempPath};
+use rustix::fs::{AtFlags, CWD, OFlags, linkat};
+use tempfile::{Builder, TempPath};
 
-enum Sink {
-    /// Takes the target's place at the end.
-    Draft(NamedTempFile),
-    /// A device or a pipe, which cannot be replaced.
-    Direct(File),
+/// The umask narrows this, as for any new file.
+const NEW_FILE_MODE: u32 = 0o666;
+
+/// An open file that takes the target's place at the end, or a device or a pipe.
+struct Sink {
+    file: File,
+    /// A draft has a name only where the file system has no files without one.
+    name: Option<TempPath>,
 }
 
-/// A file to write. Nothing is left on disk before the first write, or without a commit.
+/// A file to write. Nothing is left on disk without a commit, even by a process that is killed.
 pub struct OutputFile {
     path: PathBuf,
     /// The regular file that `path` leads to, or `None` for a device or a pipe.
@@ -47,15 +52,42 @@ fn resolve(path: &Path) -> io::Result<Option<PathBuf>> {
     Err(io::Error::other("too many levels of symbolic links"))
 }
 
-fn draft(target: &Path) -> io::Result<NamedTempFile> {
-    let folder = target.parent().unwrap_or(target);
-    // The umask narrows this, as for any new file.
+fn draft(target: &Path) -> io::Result<Sink> {
+    let (folder, flags) = (target.parent().unwrap_or(target), OFlags::TMPFILE.bits() as i32);
     let draft =
-        tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+        match File::options().write(true).mode(NEW_FILE_MODE).custom_flags(flags).open(folder) {
+            Ok(file) => Sink { file, name: None },
+            Err(_) => {
+                let mode = Permissions::from_mode(NEW_FILE_MODE);
+                let (file, name) =
+                    Builder::new().permissions(mode).tempfile_in(folder)?.into_parts();
+                Sink { file, name: Some(name) }
+            }
+        };
     if let Ok(existing) = target.metadata() {
-        draft.as_file().set_permissions(existing.permissions())?;
+        draft.file.set_permissions(existing.permissions())?;
     }
     Ok(draft)
+}
+
+fn path_of(file: &File, process: impl std::fmt::Display) -> PathBuf {
+    format!("/proc/{process}/fd/{}", file.as_raw_fd()).into()
+}
+
+impl Sink {
+    fn replace(self, target: &Path) -> io::Result<()> {
+        let link = |to: &Path| {
+            Ok(linkat(CWD, path_of(&self.file, "self"), CWD, to, AtFlags::SYMLINK_FOLLOW)?)
+        };
+        let name = match self.name {
+            Some(name) => name,
+            None if link(target).is_ok() => return Ok(()),
+            None => {
+                Builder::new().make_in(target.parent().unwrap_or(target), link)?.into_temp_path()
+            }
+        };
+        Ok(name.persist(target)?)
+    }
 }
 
 impl OutputFile {
@@ -69,6 +101,7 @@ impl OutputFile {
         Ok(Self { path: path.into(), target, sink: None })
     }
 
+    /// As it was given.
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -88,37 +121,37 @@ impl OutputFile {
     fn open(&mut self) -> io::Result<&mut File> {
         let sink = match (self.sink.take(), &self.target) {
             (Some(sink), _) => sink,
-            (None, Some(target)) => Sink::Draft(draft(target)?),
-            (None, None) => Sink::Direct(File::options().append(true).open(&self.path)?),
+            (None, Some(target)) => draft(target)?,
+            (None, None) => {
+                Sink { file: File::options().append(true).open(&self.path)?, name: None }
+            }
         };
-        Ok(match self.sink.insert(sink) {
-            Sink::Draft(draft) => draft.as_file_mut(),
-            Sink::Direct(file) => file,
-        })
+        Ok(&mut self.sink.insert(sink).file)
     }
 
-    /// Where another process can write a draft, for [`adopt`](Self::adopt).
-    pub fn path_for_others(&self) -> Result<PathBuf> {
-        let target = self.target.as_ref();
-        let target =
-            target.with_context(|| format!("{} is not a regular file", self.path.display()))?;
-        Ok(target.with_added_extension(format!("{}.partial", std::process::id())))
+    /// For the context of an error.
+    pub fn trouble(&self) -> String {
+        format!("cannot write {}", self.path.display())
     }
 
-    /// Puts such a draft in place.
-    pub fn adopt(self, draft: TempPath) -> Result<()> {
-        let target = self.target.as_ref().unwrap_or(&self.path);
-        draft.persist(target).with_context(|| format!("cannot write {}", self.path.display()))
+    /// A path by which other processes can write the draft.
+    pub fn share(&mut self) -> Result<PathBuf> {
+        anyhow::ensure!(self.target.is_some(), "{} is not a regular file", self.path.display());
+        let trouble = self.trouble();
+        Ok(path_of(self.open().context(trouble)?, std::process::id()))
     }
 
     /// Puts what was written in place.
     pub fn commit(mut self) -> Result<()> {
-        let context = format!("cannot write {}", self.path.display());
-        self.open().context(context.clone())?;
-        if let (Some(Sink::Draft(draft)), Some(target)) = (self.sink, self.target) {
-            draft.persist(target).context(context)?;
-        }
-        Ok(())
+        let trouble = self.trouble();
+        self.open().context(trouble.clone())?;
+        self.sink.zip(self.target).map_or(Ok(()), |(draft, to)| draft.replace(&to)).context(trouble)
+    }
+
+    /// Writes all that the file is to hold, and puts it in place.
+    pub fn commit_bytes(mut self, bytes: &[u8]) -> Result<()> {
+        self.write_all(bytes).with_context(|| self.trouble())?;
+        self.commit()
     }
 }
 
@@ -132,38 +165,27 @@ impl Write for OutputFile {
     }
 }
 
-/// Writes to standard output. A reader that stops early, as `head` does, is no error.
-pub fn to_stdout(write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-    let is_closed = |error: &anyhow::Error| {
-        let wrapped = match error.downcast_ref() {
-            Some(wavesmith_object::Error::Io(error)) => Some(error),
-            _ => error.downcast_ref::<io::Error>(),
-        };
-        wrapped.is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
-    };
-    let mut out = io::stdout().lock();
-    write(&mut out)
-        .and_then(|()| Ok(out.flush()?))
-        .or_else(|error| if is_closed(&error) { Ok(()) } else { Err(error) })
-}
-
-/// Writes a message. A program may have closed the pipe that is our standard error, which
-/// must not end the run.
-pub fn say(text: &str) {
-    _ = io::stderr().write_all(format!("wavesmith: {}\n", text.trim_end()).as_bytes());
-}
-
 #[cfg(test)]
 mod tests {
-    use std::os::fd::AsRawFd;
     use std::os::unix::fs::symlink;
 
     use super::*;
 
     fn write_through(link: &Path) -> Result<()> {
-        let mut output = OutputFile::create(link)?;
-        output.write_all(b"new")?;
-        output.commit()
+        OutputFile::create(link)?.commit_bytes(b"new")
+    }
+
+    #[test]
+    fn a_draft_has_no_name_that_a_kill_could_leave_behind() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("out");
+        for (text, files_before) in [("first", 0), ("second", 1)] {
+            let mut output = OutputFile::create(&path).unwrap();
+            output.write_all(text.as_bytes()).unwrap();
+            assert_eq!(folder.path().read_dir().unwrap().count(), files_before);
+            output.commit().unwrap();
+            assert_eq!(std::fs::read_to_string(&path).unwrap(), text);
+        }
     }
 
     #[test]

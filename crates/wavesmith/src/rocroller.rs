@@ -2,19 +2,17 @@
 //!
 //! That line has chained subcommands and names in any letter case, so it is parsed here.
 
-mod settings;
-mod translate;
-
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use wavesmith_gemm::{Limit, VerifyError};
+use wavesmith_tools::input::Input;
+use wavesmith_tools::output::OutputFile;
+use wavesmith_tools::rocroller::{self, COMPOUNDS, Group, SETTINGS, Settings, Unsupported, lookup};
 
-use self::settings::{COMPOUNDS, Group, SETTINGS, Settings, lookup};
-use crate::input::Contents;
-use crate::output::OutputFile;
+use crate::terminal::{Terminal, with_progress};
 
 const USAGE: &str = "\
 Generate GEMM kernels. This is `wavesmith gemm` with rocRoller's command line.
@@ -27,6 +25,9 @@ Commands:
   example FILE                                            Write the kernel's settings as YAML
   exampleProblem FILE                                     Write the problem's
 
+Example:
+  rocroller-gemm generate --arch gfx950 --hgemm --wgts=128x128x64 --co k.co
+
 Exit status: 0 done, 1 failed, 2 wrong result, 3 not supported
 
 Settings, as --NAME VALUE or --NAME=VALUE in any letter case, with their defaults:
@@ -35,11 +36,6 @@ Settings, as --NAME VALUE or --NAME=VALUE in any letter case, with their default
 const COMMANDS: [&str; 5] = ["generate", "validate", "benchmark", "example", "exampleProblem"];
 const FILES: [&str; 4] = ["asm", "co", "config", "load"];
 const MAX_YAML_BYTES: usize = 1 << 20;
-
-/// What rocRoller can do and the generator cannot.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Unsupported(String);
 
 /// Commands and file options with their files, and settings with their values, in order.
 #[derive(Default)]
@@ -106,7 +102,7 @@ impl CommandLine {
         let mut settings = Settings::default();
         let beside = self.file("load").map(|path| path.with_extension("yaml"));
         for path in self.file("config").into_iter().chain(beside.as_deref()) {
-            let (contents, name) = (Contents::read(path)?, || path.display().to_string());
+            let (contents, name) = (Input::read(path)?, || path.display().to_string());
             ensure!(contents.len() <= MAX_YAML_BYTES, "{} is larger than 1 MiB", name());
             settings.read(str::from_utf8(&contents).with_context(name)?).with_context(name)?;
         }
@@ -116,10 +112,7 @@ impl CommandLine {
 }
 
 fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
-    let mut file = OutputFile::create(path)?;
-    file.write_all(contents.as_ref())
-        .with_context(|| format!("cannot write {}", path.display()))?;
-    file.commit()?;
+    OutputFile::create(path)?.commit_bytes(contents.as_ref())?;
     Ok(writeln!(std::io::stdout(), "Wrote: {}", path.display())?)
 }
 
@@ -155,7 +148,7 @@ fn run() -> Result<()> {
         return Ok(());
     }
 
-    let (options, problem) = (translate::options(&settings)?, translate::problem(&settings)?);
+    let (options, problem) = (rocroller::options(&settings)?, rocroller::problem(&settings)?);
     let kernel = wavesmith_gemm::generate(&options)?;
     settings.set("arch", options.target.name())?;
     let object = kernel.code_object();
@@ -176,9 +169,10 @@ fn run() -> Result<()> {
     if line.has("validate") && !settings.is_on("no-check") {
         let loaded = line
             .file("load")
-            .map(|path| Contents::read_code(path, Some(options.target)))
+            .map(|path| Input::read(path)?.into_code(Some(options.target), &Terminal))
             .transpose()?;
-        kernel.verify(loaded.as_deref().unwrap_or(&object), &problem, &Default::default())?;
+        let object = loaded.as_deref().unwrap_or(&object);
+        with_progress("validating", || kernel.verify(object, &problem, &Default::default()))?;
         writeln!(std::io::stdout(), "Result: Correct")?;
     }
     Ok(())
