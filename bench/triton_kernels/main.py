@@ -7,7 +7,8 @@ import sys
 from pathlib import Path
 
 import cases
-from launch import Launch
+import wavesmith
+from launch import launch
 
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parent.parent / "target" / "triton"
@@ -15,19 +16,19 @@ BUILD = HERE.parent.parent / "target" / "triton"
 HELPER_LIMIT = 0.02
 
 
-def check_one(launch: Launch, options: argparse.Namespace) -> tuple[bool, str]:
+def check_one(case: cases.Case, target: str, options: argparse.Namespace) -> tuple[bool, str]:
     """The default engine starts in the interpreter, so the last launch is the one that counts helpers."""
-    outcome = launch.run(options.wavesmith, "--repeat", "8")
+    outcome = launch(case, target, repeat=8, check=options.findings)
     last = outcome.dispatches[-1]
-    helpers = last["helper_calls"] / (last["wave_instructions"] - launch.matrix_instructions())
+    helpers = last.helper_calls / (last.wave_instructions - outcome.matrix_instructions)
     problems = [
         f"differs on {engine}"
         for engine in options.engines
-        if launch.run(options.wavesmith, "--engine", engine).output != outcome.output
+        if launch(case, target, engine=engine).output != outcome.output
     ]
-    if not outcome.error <= launch.case.tolerance:
+    if not outcome.error <= case.tolerance:
         problems.append("wrong")
-    if helpers >= HELPER_LIMIT:
+    if helpers >= HELPER_LIMIT and not options.findings:
         problems.append("too many helpers")
     return not problems, f"error {outcome.error:.1e}  helpers {helpers:6.2%}  {', '.join(problems) or 'ok'}"
 
@@ -38,9 +39,9 @@ def check(options: argparse.Namespace) -> bool:
         for name, case in cases.checks(target):
             if re.search(options.only, name):
                 try:
-                    passed, text = check_one(Launch(case(), target, BUILD / f"{target}-{name}"), options)
-                except subprocess.CalledProcessError as error:
-                    passed, text = False, f"wavesmith exited with {error.returncode}"
+                    passed, text = check_one(case(), target, options)
+                except wavesmith.Error as error:
+                    passed, text = False, str(error)
                 print(f"{target:8} {name:24} {text}", flush=True)
                 results.append(passed)
     print(f"{sum(results)} of {len(results)} passed")
@@ -69,12 +70,11 @@ def bench(options: argparse.Namespace) -> bool:
         cells = []
         for name in options.only:
             case = timed_case(name, target, options)
-            launch = Launch(case, target, BUILD / f"{target}-timed-{name}")
-            outcome = launch.run(options.wavesmith, "--repeat", options.repeat, "--engine", options.engine)
+            outcome = launch(case, target, options.repeat, engine=options.engine)
             if not outcome.error <= case.tolerance:
                 print(f"{name} on {target} is wrong by {outcome.error:.1e}", file=sys.stderr)
                 return False
-            rate = 2 * case.products / min(it["run_seconds"] for it in outcome.dispatches) / 1e9
+            rate = 2 * case.products / min(it.run_seconds for it in outcome.dispatches) / 1e9
             cells.append(f"{rate:.0f} ({rate / peak:.0%})")
         print(f"| {target} |", " | ".join(cells), "|", flush=True)
     return True
@@ -82,9 +82,6 @@ def bench(options: argparse.Namespace) -> bool:
 
 def main() -> None:
     common = argparse.ArgumentParser(add_help=False)
-    common.add_argument(
-        "--wavesmith", type=lambda path: Path(path).resolve(), required=True, help=argparse.SUPPRESS
-    )
     common.add_argument("-t", "--targets", nargs="+", choices=cases.TARGETS, default=cases.TARGETS)
     parser = argparse.ArgumentParser("scripts/triton")
     commands = parser.add_subparsers(required=True)
@@ -94,6 +91,7 @@ def main() -> None:
     checker.add_argument(
         "--engines", nargs="*", default=["avx2", "interpreter"], help="these must give the same bits"
     )
+    checker.add_argument("--findings", action="store_true", help="also look for races and missing waits")
     checker.set_defaults(command=check)
 
     timer = commands.add_parser("bench", parents=[common], help="time products and attention on one thread")
@@ -106,7 +104,7 @@ def main() -> None:
     tiling = ("ROWS", "COLUMNS", "STEP_BYTES", "WAVES")
     timer.add_argument("--tiling", nargs=4, type=int, metavar=tiling, default=[128, 128, 128, 4])
     timer.add_argument("--engine", default="auto")
-    timer.add_argument("--repeat", default="5", help="the best of so many launches counts")
+    timer.add_argument("--repeat", type=int, default=5, help="the best of so many launches counts")
     timer.set_defaults(command=bench)
 
     options = parser.parse_args()

@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-not-found, untyped-decorator"
 """The Triton kernels. Parameters in capitals are constants."""
 
 import triton

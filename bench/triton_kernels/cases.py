@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-not-found"
 """Launches of the kernels, with what NumPy says that each must give."""
 
 from collections.abc import Callable, Iterator
@@ -28,7 +27,7 @@ class Case:
     inputs: list[np.ndarray]
     integers: list[int]
     constants: dict[str, Any]
-    grid: str
+    grid: tuple[int, ...]
     expected: np.ndarray
     tolerance: float
     # How many multiply-adds the kernel leaves to matrix instructions.
@@ -74,12 +73,12 @@ def product(dtype: Any, size: int, depth: int) -> Case:
     a, b = normal((size, depth), dtype, 1, deviation), normal((depth, size), dtype, 2, deviation)
     tolerance = 0 if is_integer else F32_TOLERANCE
     expected = exact(a) @ exact(b)
-    return Case(None, [a, b], [size, depth], {}, "", expected, tolerance, size * size * depth, output)
+    return Case(None, [a, b], [size, depth], {}, (), expected, tolerance, size * size * depth, output)
 
 
 def matmul(dtype: Any, size: int, depth: int, tiling: Tiling, b_by_column: bool) -> Case:
     case = product(dtype, size, depth)
-    case.kernel, case.grid = kernels.matmul, f"{size // tiling.rows},{size // tiling.columns}"
+    case.kernel, case.grid = kernels.matmul, (size // tiling.rows, size // tiling.columns)
     case.constants = {
         "ROWS": tiling.rows,
         "COLUMNS": tiling.columns,
@@ -95,7 +94,7 @@ def matmul(dtype: Any, size: int, depth: int, tiling: Tiling, b_by_column: bool)
 def described_matmul(dtype: Any) -> Case:
     """No size is a multiple of the tile's, so the descriptors' bounds matter."""
     case = product(dtype, 240, 464)
-    case.kernel, case.grid, case.constants = kernels.described_matmul, "4,4", {"TILE": 64}
+    case.kernel, case.grid, case.constants = kernels.described_matmul, (4, 4), {"TILE": 64}
     case.products = 256 * 256 * 512
     return case
 
@@ -119,7 +118,7 @@ def scaled_matmul(formats: tuple[str, str], instruction_rows: int, packs_along_k
         "B_FORMAT": formats[1],
         "PACKS_ALONG_K": packs_along_k,
     }
-    case = Case(kernels.scaled_matmul, inputs, [], constants, "1", a @ b.T, F32_TOLERANCE)
+    case = Case(kernels.scaled_matmul, inputs, [], constants, (1,), a @ b.T, F32_TOLERANCE)
     case.products, case.options = size * size * depth, {"matrix_instr_nonkdim": instruction_rows}
     return case
 
@@ -128,14 +127,14 @@ def softmax() -> Case:
     x = normal((64, 781), np.float32, 1)
     powers = np.exp(exact(x))
     expected = powers / powers.sum(1, keepdims=True)
-    return Case(kernels.softmax, [x], [781], {"ROOM": 1024}, "64", expected, F32_TOLERANCE)
+    return Case(kernels.softmax, [x], [781], {"ROOM": 1024}, (64,), expected, F32_TOLERANCE)
 
 
 def layer_norm() -> Case:
     x, (gain, bias) = normal((64, 781), np.float16, 1), normal((2, 781), np.float32, 2)
     centred = exact(x) - exact(x).mean(1, keepdims=True)
     expected = centred / np.sqrt((centred**2).mean(1, keepdims=True) + 1e-5) * gain + bias
-    case = Case(kernels.layer_norm, [x, gain, bias], [781], {"ROOM": 1024}, "64", expected, 2**-8)
+    case = Case(kernels.layer_norm, [x, gain, bias], [781], {"ROOM": 1024}, (64,), expected, 2**-8)
     case.output = ml_dtypes.bfloat16
     return case
 
@@ -147,7 +146,7 @@ def attention(length: int, is_described: bool) -> Case:
     expected = powers / powers.sum(1, keepdims=True) @ exact(v)
     constants = {"TILE": 64, "WIDTH": width, "DESCRIBED": is_described}
     # The kernel rounds its weights to f16.
-    case = Case(kernels.attention, [q, k, v], [length], constants, str(length // 64), expected, 2**-11)
+    case = Case(kernels.attention, [q, k, v], [length], constants, (length // 64,), expected, 2**-11)
     case.products = 2 * length * length * width
     return case
 
