@@ -9,6 +9,7 @@ mod checked;
 mod gemm;
 mod inspection;
 mod programs;
+mod soak;
 mod toolchain;
 
 use self::toolchain::Rocm;
@@ -61,6 +62,8 @@ tests! {
         checked::a_finding_names_the_argument_and_the_hosts_calls,
         checked::a_plain_fault_names_the_argument_and_its_allocation,
         checked::correct_programs_have_no_findings,
+        soak::threads_allocate_launch_and_free_while_the_process_forks,
+        soak::a_kill_in_mid_kernel_leaves_no_file,
         assembly::hipcc_output_assembles_and_runs,
         bad_input::a_wild_pointer_is_reported_with_its_lane,
         bad_input::host_memory_is_out_of_reach,
