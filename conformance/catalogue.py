@@ -76,6 +76,8 @@ ROCFFT = GoogleTest(
     packages=["librocfft0-tests"],
     programs="librocfft0-tests/rocfft-test",
     arguments=["--seed", "1", "--R", "4"],
+    # Otherwise rocFFT compiles in helper processes, and spins while it waits for them.
+    environment=["ROCFFT_RTC_PROCESS=0"],
     # The bitwise tests compare with a database of an earlier run.
     left_out="DISABLED_|bitwise_repro",
 )
