@@ -215,10 +215,35 @@ fn specialised_code_does_what_the_interpreter_does() {
     }
 }
 
+const GFX942_DESCRIPTOR: &str = ".rodata
+    .p2align 6
+    .amdhsa_kernel k
+    .amdhsa_next_free_vgpr 8
+    .amdhsa_next_free_sgpr 8
+    .amdhsa_accum_offset 8
+    .amdhsa_user_sgpr_kernarg_segment_ptr 1
+    .amdhsa_kernarg_size 8
+    .end_amdhsa_kernel";
+
+/// Runs workgroups of one wave whose argument is the buffer, and gives its first bytes.
+fn run_on_buffer<const N: usize>(source: &str, options: &Options, groups: u32) -> [u8; N] {
+    let object = wavesmith_asm::assemble(source, &Default::default()).unwrap().object;
+    let object = CodeObject::parse(&object).unwrap();
+    let mut runtime = Runtime::stepped(Device::for_target(object.target()), options).unwrap();
+    let module = runtime.load(&object).unwrap();
+    let _buffer = runtime.space().allocate(BUFFER, BUFFER_BYTES as u64, true).unwrap();
+    let config = Config::new([groups, 1, 1], [64, 1, 1]);
+    let arguments = [Value::Bytes(BUFFER.to_le_bytes().into())];
+    let launch = runtime.prepare(&module, "k", &config, &arguments).unwrap();
+    runtime.run(&launch, None).unwrap();
+    runtime.space().read_array(BUFFER).unwrap()
+}
+
 #[test]
 fn a_store_obeys_a_mask_that_comes_from_an_earlier_region() {
     const GROUPS: usize = 256;
-    let source = ".amdgcn_target \"amdgcn-amd-amdhsa--gfx942\"
+    let source = format!(
+        ".amdgcn_target \"amdgcn-amd-amdhsa--gfx942\"
         .p2align 8
         k: s_load_dwordx2 s[4:5], s[0:1], 0
            s_lshl_b32 s3, s2, 2
@@ -231,28 +256,59 @@ fn a_store_obeys_a_mask_that_comes_from_an_earlier_region() {
            s_cselect_b64 exec, -1, 0
            global_store_dword v1, v2, s[4:5]
            s_endpgm
-        .rodata
-        .p2align 6
-        .amdhsa_kernel k
-        .amdhsa_next_free_vgpr 4
-        .amdhsa_next_free_sgpr 8
-        .amdhsa_accum_offset 4
-        .amdhsa_user_sgpr_kernarg_segment_ptr 1
-        .amdhsa_kernarg_size 8
-        .end_amdhsa_kernel";
-    let object = wavesmith_asm::assemble(source, &Default::default()).unwrap().object;
-    let object = CodeObject::parse(&object).unwrap();
+        {GFX942_DESCRIPTOR}"
+    );
     for specialise_after in [None, Some(0)] {
         let options = Options { specialise_after, ..Options::default() };
-        let mut runtime = Runtime::stepped(Device::for_target(object.target()), &options).unwrap();
-        let module = runtime.load(&object).unwrap();
-        let _buffer = runtime.space().allocate(BUFFER, BUFFER_BYTES as u64, true).unwrap();
-        let config = Config::new([GROUPS as u32, 1, 1], [64, 1, 1]);
-        let arguments = [Value::Bytes(BUFFER.to_le_bytes().into())];
-        let launch = runtime.prepare(&module, "k", &config, &arguments).unwrap();
-        runtime.run(&launch, None).unwrap();
-        let found: [u8; 4 * GROUPS] = runtime.space().read_array(BUFFER).unwrap();
+        let found: [u8; 4 * GROUPS] = run_on_buffer(&source, &options, GROUPS as u32);
         assert_eq!(found[..], [7, 0, 0, 0, 0, 0, 0, 0].repeat(GROUPS / 2));
+    }
+}
+
+/// Most strips are adjacent dwords. The others wrap round, or only start and end like adjacent ones.
+#[test]
+fn scattered_accesses_tell_adjacent_lanes_from_others() {
+    const TURNS: u32 = 3000;
+    let source = format!(
+        ".amdgcn_target \"amdgcn-amd-amdhsa--gfx942\"
+        .p2align 8
+        k: s_load_dwordx2 s[4:5], s[0:1], 0
+           s_mov_b32 s2, 0
+           v_mov_b32 v4, v0
+           s_waitcnt lgkmcnt(0)
+        turn:
+           v_add_u32 v1, 1, v0
+           v_and_b32 v1, 2, v1
+           s_bfe_u32 s3, s2, 0x10003
+           v_mul_u32_u24 v1, s3, v1
+           v_lshrrev_b32 v2, 1, v1
+           v_or_b32 v1, v1, v2
+           v_xor_b32 v1, v1, v0
+           v_add_lshl_u32 v1, s2, v1, 2
+           v_and_b32 v1, 0x3fc, v1
+           global_load_dword v2, v1, s[4:5]
+           s_waitcnt vmcnt(0)
+           v_lshl_add_u32 v4, v4, 1, v2
+           global_store_dword v1, v4, s[4:5]
+           s_add_u32 s2, s2, 1
+           s_cmp_lt_u32 s2, {TURNS}
+           s_cbranch_scc1 turn
+           s_endpgm
+        {GFX942_DESCRIPTOR}"
+    );
+    let (mut ring, mut sums) = ([0u32; 256], Vec::from_iter(0..64u32));
+    for turn in 0..TURNS as usize {
+        for (lane, sum) in sums.iter_mut().enumerate() {
+            let is_swapped = turn & 8 != 0 && matches!(lane % 4, 1 | 2);
+            let place = &mut ring[(turn + if is_swapped { lane ^ 3 } else { lane }) % 256];
+            *sum = (*sum << 1).wrapping_add(*place);
+            *place = *sum;
+        }
+    }
+    for engine in [EngineKind::Auto, EngineKind::Avx2] {
+        let found: [u8; 1024] =
+            run_on_buffer(&source, &Options { engine, ..Options::default() }, 1);
+        assert_eq!(found[..], ring.map(u32::to_le_bytes).concat(), "{engine}");
     }
 }
 

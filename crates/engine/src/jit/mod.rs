@@ -19,6 +19,7 @@ mod forms;
 mod frame;
 mod lower;
 mod mir;
+mod opcodes;
 mod plan;
 mod prune;
 mod quarters;

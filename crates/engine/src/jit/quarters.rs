@@ -3,9 +3,9 @@
 //! When lanes move one by one, their data lies in as many vectors as a lane has dwords. The data of
 //! lanes 4n to 4n + 3 fills the nth quarter of each in turn, so no shuffle has to cross quarters.
 
-use iced_x86::Code::{self, *};
+use iced_x86::Code::*;
 
-type Both = (Code, Code);
+use super::opcodes::Both;
 
 /// The lanes in a quarter.
 pub const QUARTER: usize = 4;

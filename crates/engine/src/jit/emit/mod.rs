@@ -8,7 +8,9 @@ use iced_x86::Code::*;
 
 use super::allocate::Allocation;
 use super::assembler::{Assembler, Label};
-use super::mir::{Class, Cond, FRAME, Inst, Kind, Operand, Program, RAX, RCX, Request, Terminator};
+use super::mir::{
+    Base, Class, Cond, FRAME, Inst, Kind, Operand, Program, RAX, RCX, Request, Terminator,
+};
 use super::{Isa, frame};
 
 /// Constants followed by code.
@@ -33,6 +35,8 @@ struct Emitter<'a> {
     detours: Vec<Detour<'a>>,
     /// The routine that collects dwords, if it is called.
     collector: Option<Label>,
+    /// A constant: the offsets of adjacent dwords.
+    row: Operand,
 }
 
 /// Instructions to encode out of line.
@@ -46,10 +50,12 @@ struct Detour<'a> {
 pub fn emit(program: Program, allocation: &Allocation, isa: Isa) -> MachineCode {
     let Program { blocks, mut pool, .. } = program;
     pool.resize(pool.len().next_multiple_of(64), 0);
+    let row = Operand::Memory(Base::Pool, pool.len() as i32);
+    pool.extend((0..64u32).step_by(4).flat_map(u32::to_le_bytes));
     let entry = pool.len();
     let asm = Assembler::new(pool);
-    let mut e =
-        Emitter { asm, isa, allocation, marks: Vec::new(), detours: Vec::new(), collector: None };
+    let (marks, detours, collector) = Default::default();
+    let mut e = Emitter { asm, isa, allocation, marks, detours, collector, row };
     let labels: Vec<Label> = blocks.iter().map(|_| e.asm.label()).collect();
     // A branch goes straight past an arm that only jumps on.
     let past = |index: usize| match blocks[index].terminator {

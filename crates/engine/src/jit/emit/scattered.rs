@@ -3,18 +3,44 @@
 use iced_x86::Code::{self, *};
 
 use super::{EAX, ECX, Emitter, number, result, scratch};
-use crate::jit::frame;
+use crate::jit::assembler::Label;
 use crate::jit::mir::{Base, Class, Cond, FRAME, Inst, Operand, RAX, RCX, Transfer};
+use crate::jit::opcodes::{ADD, BROADCAST, Both, XOR};
 use crate::jit::quarters::*;
+use crate::jit::{Isa, frame};
 
 impl Emitter<'_> {
-    fn either(&mut self, (avx512, avx2): (Code, Code), operands: &[Operand]) {
+    fn either(&mut self, (avx512, avx2): Both, operands: &[Operand]) {
         self.asm.op(self.isa.pick(avx512, avx2), operands);
     }
 
     /// Loads a lane's offset, and gives its bytes.
     fn lane(&mut self, base: u8, displacement: i32, lane: usize) -> Operand {
         self.asm.op(Mov_r32_rm32, &[EAX, Operand::frame(frame::OFFSETS + 4 * lane as i32)]);
+        Operand::Indexed { base, index: RAX, scale: 1, displacement }
+    }
+
+    /// Gives the lanes' dwords if they are adjacent, and jumps otherwise. An access that wraps round
+    /// a ring or is clamped at an edge breaks its pattern too often for a fixed plan, but still
+    /// follows it in most strips.
+    fn adjacent(&mut self, base: u8, displacement: i32, otherwise: Label) -> Operand {
+        let (last, offsets) = (4 * (self.isa.width() as i32 - 1), Operand::frame(frame::OFFSETS));
+        self.asm.op(Mov_r32_rm32, &[EAX, Operand::frame(frame::OFFSETS + last)]);
+        self.asm.op(Sub_rm32_imm32, &[EAX, last.into()]);
+        self.asm.jump(Cond::Below, otherwise);
+        self.asm.op(Cmp_r32_rm32, &[EAX, offsets]);
+        self.asm.jump(Cond::NotEqual, otherwise);
+        let (expected, strays) = (scratch(Class::Vector), scratch(Class::Mask));
+        self.either(BROADCAST, &[expected, offsets]);
+        self.either(ADD, &[expected, expected, self.row]);
+        self.either(XOR, &[expected, expected, offsets]);
+        if self.isa == Isa::Avx512 {
+            self.asm.op(EVEX_Vptestmd_kr_k1_zmm_zmmm512b32, &[strays, expected, expected]);
+            self.asm.op(VEX_Kortestw_kr_kr, &[strays, strays]);
+        } else {
+            self.asm.op(VEX_Vptest_ymm_ymmm256, &[expected, expected]);
+        }
+        self.asm.jump(Cond::NotEqual, otherwise);
         Operand::Indexed { base, index: RAX, scale: 1, displacement }
     }
 
@@ -57,6 +83,11 @@ impl Emitter<'_> {
     pub(super) fn collecting_routine(&mut self) {
         let (xmm, quarters) = (scratch(Class::Vector), self.isa.width() / QUARTER);
         let staged = |quarter: usize| Operand::frame(frame::STAGED + 16 * quarter as i32);
+        let apart = self.asm.label();
+        let whole = self.adjacent(RCX, 0, apart);
+        self.copy(Class::Vector, xmm, whole);
+        self.asm.op(Retnq, &[]);
+        self.asm.bind(apart);
         for quarter in (1..quarters).chain([0]) {
             for place in 0..QUARTER {
                 let from = self.lane(RCX, 0, quarter * QUARTER + place);
@@ -102,7 +133,15 @@ impl Emitter<'_> {
     ) {
         let (offset, done) = (result(inst), self.asm.label());
         self.mask_bits(ECX, inst.operands[1], done);
-        let again = self.asm.here();
+        let again = self.asm.label();
+        if let (Transfer::Store, 4, Operand::Immediate(mask)) = (transfer, bytes, inst.operands[1])
+            && mask.trailing_ones() as usize == self.isa.width()
+        {
+            let whole = self.adjacent(number(inst.operands[0]), displacement, again);
+            self.copy(Class::Vector, whole, Operand::frame(frame::STAGED));
+            self.asm.jump(None, done);
+        }
+        self.asm.bind(again);
         let by_lane =
             |scale, displacement| Operand::Indexed { base: FRAME, index: RAX, scale, displacement };
         self.asm.op(Tzcnt_r32_rm32, &[EAX, ECX]);

@@ -3,10 +3,10 @@
 use iced_x86::Code::*;
 use wavesmith_semantics::ir::Alu;
 
-use super::opcodes::{AND, Both, WIDEN_WORDS};
 use super::{Lowering, Strip};
 use crate::jit::Isa;
 use crate::jit::mir::{Class, VReg};
+use crate::jit::opcodes::{AND, Both, WIDEN_WORDS};
 
 impl Lowering<'_> {
     /// Conversions between floats of different widths, or doubles and dwords.

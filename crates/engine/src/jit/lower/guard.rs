@@ -10,10 +10,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use wavesmith_semantics::ir::{Access, Alu, IntCond, Op, Space, Type, Value};
 use wavesmith_semantics::set_bits;
 
-use super::opcodes::{ADD, AND, BROADCAST, OR, SHL_BY, SHR_BY};
 use super::{Lowering, scalar};
 use crate::jit::frame;
 use crate::jit::mir::{Class, Cond, Guard, Inst, Kind, Operand, VReg};
+use crate::jit::opcodes::{ADD, AND, BROADCAST, OR, SHL_BY, SHR_BY};
 use crate::jit::plan::{Distances, Plan, Shape, Steps};
 
 /// Offsets further apart than this are guarded apart.

@@ -3,12 +3,12 @@
 use iced_x86::Code::{self, *};
 use wavesmith_semantics::ir::{Alu, FloatCond, IntCond, Type, Value};
 
-use super::opcodes::{
-    AND, AND_NOT, Both, MASK_AND, MASK_AND_NOT, MASK_OR, MASK_XOR, MIN_U, PREDICATES, XOR,
-};
 use super::{Lowering, Strip};
 use crate::jit::Isa;
 use crate::jit::mir::{Base, Class, Cond, Inst, Kind, Operand, VReg};
+use crate::jit::opcodes::{
+    AND, AND_NOT, Both, MASK_AND, MASK_AND_NOT, MASK_OR, MASK_XOR, MIN_U, PREDICATES, XOR,
+};
 
 impl Lowering<'_> {
     pub(super) fn constant_mask(&mut self, holds: impl Fn(usize) -> bool) -> VReg {

@@ -8,8 +8,8 @@ use wavesmith_semantics::set_bits;
 
 use super::Lowering;
 use super::guard::Guarded;
-use super::opcodes::{AND, BROADCAST, MASK_AND, OR, WIDEN_WORDS, shifts};
 use crate::jit::mir::{Class, Inst, Kind, Operand, Request, Transfer, VReg};
+use crate::jit::opcodes::{AND, BROADCAST, MASK_AND, OR, WIDEN_WORDS, shifts};
 use crate::jit::plan::{Distances, MAX_WINDOWS, Plan, Shape, Windows};
 use crate::jit::{Isa, frame};
 

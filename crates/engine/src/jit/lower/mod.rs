@@ -10,7 +10,6 @@ mod exit;
 mod guard;
 mod mask;
 mod memory;
-mod opcodes;
 mod outcall;
 mod phases;
 mod prefetch;

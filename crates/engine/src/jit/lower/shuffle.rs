@@ -5,9 +5,9 @@ use iced_x86::Code::*;
 use wavesmith_semantics::ir::{Op, Value};
 
 use super::Lowering;
-use super::opcodes::{Both, SHL_BY};
 use crate::jit::Isa;
 use crate::jit::mir::{Class, VReg};
+use crate::jit::opcodes::{Both, SHL_BY};
 
 const PERMUTE: Both = (EVEX_Vpermd_zmm_k1z_zmm_zmmm512b32, VEX_Vpermd_ymm_ymm_ymmm256);
 

@@ -10,8 +10,8 @@ use wavesmith_semantics::set_bits;
 
 use super::Lowering;
 use super::memory::Reach;
-use super::opcodes::Both;
 use crate::jit::mir::{Operand, VReg};
+use crate::jit::opcodes::Both;
 use crate::jit::plan::{Distances, Plan, Windows};
 use crate::jit::quarters::*;
 

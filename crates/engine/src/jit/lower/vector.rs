@@ -3,9 +3,9 @@
 use iced_x86::Code::{self, *};
 use wavesmith_semantics::ir::{Alu, Op, Type, Value};
 
-use super::opcodes::{AND, AND_NOT, BROADCAST, Both, OR, SUB, direct, fma_forms, shifts};
 use super::{Lowering, Strip};
 use crate::jit::mir::{Class, Inst, Kind, Operand, VReg};
+use crate::jit::opcodes::{AND, AND_NOT, BROADCAST, Both, OR, SUB, direct, fma_forms, shifts};
 use crate::jit::{Isa, frame};
 
 impl Lowering<'_> {
