@@ -268,7 +268,7 @@ fn a_store_obeys_a_mask_that_comes_from_an_earlier_region() {
 /// Most strips are adjacent dwords. The others wrap round, or only start and end like adjacent ones.
 #[test]
 fn scattered_accesses_tell_adjacent_lanes_from_others() {
-    const TURNS: u32 = 3000;
+    const TURNS: u32 = 200_000;
     let source = format!(
         ".amdgcn_target \"amdgcn-amd-amdhsa--gfx942\"
         .p2align 8
