@@ -114,10 +114,8 @@ SMOLLM = LanguageModel(
     packages=["libggml0-backend-hip", "libllama-dev", "llama.cpp-tools"],
     build=Build("program", "g++", STACKS / "llama_logits.cpp", "-lllama -lggml -lggml-base"),
     cases={
-        kind: f'./program "$MODELS/smollm2-135m-{kind}.gguf" {tolerance}'
-        # Each back end rounds activations to 8 bits in its own way. With q4_0, that alone takes
-        # the CPU's logits 0.028 from those of the same weights in f32.
-        for kind, tolerance in {"f16": 1e-4, "q8_0": 1e-2, "q4_0": 5e-2}.items()
+        kind: f'./program "$MODELS"/smollm2-135m-{kind}.gguf "$MODELS"/smollm2-135m-{kind}-f32.gguf'
+        for kind in ["f16", "q8_0", "q4_0"]
     },
 )
 OPENCL = Commands(

@@ -63,7 +63,9 @@ class Commands(Suite):
 
 @dataclass(frozen=True, kw_only=True)
 class LanguageModel(Commands):
-    """Also puts SmolLM2 in `$MODELS`, in each of llama.cpp's formats that a case is named after."""
+    """Also puts SmolLM2 in `$MODELS`, in each of llama.cpp's formats that a case is named after,
+    and each of those widened to f32.
+    """
 
     def prepare(self, folder: Path) -> None:
         super().prepare(folder)
@@ -77,6 +79,8 @@ class LanguageModel(Commands):
             subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": str(libraries)})
             partial.rename(original)
         for kind in self.cases:
-            if not (model := MODELS / f"smollm2-135m-{kind}.gguf").exists():
-                self.rocm.output("llama-quantize", original, partial, kind)
-                partial.rename(model)
+            narrow, wide = (MODELS / f"smollm2-135m-{kind}{end}.gguf" for end in ["", "-f32"])
+            for source, model, form in [(original, narrow, kind), (narrow, wide, "f32")]:
+                if not model.exists():
+                    self.rocm.output("llama-quantize", "--allow-requantize", source, partial, form)
+                    partial.rename(model)

@@ -1,4 +1,7 @@
 // Generates text with every layer on the GPU, and holds each step's logits against the CPU's.
+//
+// With quantised weights each back end rounds activations to 8 bits in its own way. So both are
+// compared with the CPU on the same weights in f32, where nothing is rounded.
 #include <llama.h>
 
 #include <algorithm>
@@ -31,8 +34,19 @@ static std::vector<float> next_logits(llama_context* context, std::vector<llama_
     return {logits, logits + llama_vocab_n_tokens(llama_model_get_vocab(llama_get_model(context)))};
 }
 
+// The squared error, as a fraction of the squared logits.
+static double error(const std::vector<float>& got, const std::vector<float>& expected) {
+    double wrong = 0, total = 0;
+    for (size_t i = 0; i < got.size(); i++) {
+        wrong += std::pow(got[i] - expected[i], 2);
+        total += std::pow(expected[i], 2);
+    }
+    require(std::isfinite(wrong), "a logit is not a number");
+    return wrong / total;
+}
+
 int main(int argc, char** argv) {
-    require(argc == 3, "usage: llama_logits MODEL.gguf TOLERANCE");
+    require(argc == 3, "usage: llama_logits MODEL.gguf SAME_WEIGHTS_IN_F32.gguf");
     auto log_errors = [](ggml_log_level level, const char* text, void*) {
         if (level == GGML_LOG_LEVEL_ERROR) fputs(text, stderr);
     };
@@ -40,28 +54,23 @@ int main(int argc, char** argv) {
     ggml_backend_load_all();
     ggml_backend_dev_t device = ggml_backend_dev_by_name("ROCm0");
     require(device, "there is no GPU");
-    llama_context *gpu = load(argv[1], device), *cpu = load(argv[1], nullptr);
+    llama_context *gpu = load(argv[1], device), *cpu = load(argv[1], nullptr), *exact = load(argv[2], nullptr);
     const llama_vocab* vocabulary = llama_model_get_vocab(llama_get_model(gpu));
 
     std::string text = "Here are some facts about the countries of Europe. The capital of France is";
     std::vector<llama_token> tokens(text.size());
     tokens.resize(llama_tokenize(vocabulary, text.data(), text.size(), tokens.data(), tokens.size(), true, false));
-    double worst = 0;
+    double gpu_error = 0, cpu_error = 0;
     for (int step = 0; step < 8; step++) {
-        std::vector<float> got = next_logits(gpu, tokens), expected = next_logits(cpu, tokens);
-        // The squared error, as a fraction of the squared logits.
-        double error = 0, total = 0;
-        for (size_t i = 0; i < got.size(); i++) {
-            error += std::pow(got[i] - expected[i], 2);
-            total += std::pow(expected[i], 2);
-        }
-        require(std::isfinite(error), "a logit is not a number");
-        worst = std::max(worst, error / total);
+        std::vector<float> got = next_logits(gpu, tokens), expected = next_logits(exact, tokens);
+        gpu_error = std::max(gpu_error, error(got, expected));
+        cpu_error = std::max(cpu_error, error(next_logits(cpu, tokens), expected));
         tokens = {llama_token(std::max_element(got.begin(), got.end()) - got.begin())};
         char piece[64];
         text.append(piece, llama_token_to_piece(vocabulary, tokens[0], piece, sizeof piece, 0, false));
     }
-    printf("%s\nworst error: %g\n", text.c_str(), worst);
-    require(worst <= atof(argv[2]), "the logits differ");
+    printf("%s\nworst errors: GPU %g, CPU %g\n", text.c_str(), gpu_error, cpu_error);
+    // The GPU's kernels also keep some sums in f16.
+    require(gpu_error <= 2 * cpu_error + 1e-4, "the logits differ");
     require(text.find("is Paris") != text.npos, "the text is wrong");
 }
