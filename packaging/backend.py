@@ -14,8 +14,8 @@ from typing import Any
 
 import maturin
 
-# maturin puts this folder's `scripts` beside the environment's `python`.
-DATA = Path("wavesmith.data")
+# maturin looks for a folder named after the module, and puts its `scripts` beside `python`.
+DATA = Path("wavesmith._native.data")
 
 get_requires_for_build_wheel = maturin.get_requires_for_build_wheel
 get_requires_for_build_editable = maturin.get_requires_for_build_editable
