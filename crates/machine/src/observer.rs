@@ -86,4 +86,7 @@ pub trait DispatchObserver: Send + Sync {
 
     /// Every workgroup has finished, and the dispatch is about to be signalled.
     fn finished(&self) {}
+
+    /// Its queue has stopped first. Workers may still be in the middle of a turn.
+    fn abandoned(&self) {}
 }

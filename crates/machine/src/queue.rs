@@ -100,6 +100,7 @@ impl State {
     fn stop(&mut self) -> bool {
         if let Some(dispatch) = std::mem::take(&mut self.launcher).running() {
             dispatch.cancel();
+            dispatch.observers.iter().for_each(|observer| observer.abandoned());
         }
         !matches!(std::mem::replace(&mut self.processor, Processor::Stopped), Processor::Stopped)
     }

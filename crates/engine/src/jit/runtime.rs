@@ -234,7 +234,6 @@ pub(super) unsafe extern "sysv64" fn serve(frame: *mut Frame, request: u32, wave
         (&mut *(*frame).session.cast::<Session<'_, '_>>(), running_code(&*frame), sink, &mut *frame)
     };
     session.memory.wave = frame.batch.wave_at(wave);
-    session.runtime.helper_calls += 1;
     let fault = Call { session, code }.serve(frame, sink, Request::decode(request)).err();
     session.fault = fault;
     session.fault.is_none()
@@ -301,6 +300,7 @@ impl Call<'_, '_, '_> {
             memory.hook(f, hook, inst.args.len(), &mut frame.operands);
             return Ok(());
         }
+        self.session.runtime.helper_calls += 1;
         if let Op::FaultIf(index) = inst.op {
             return Err(Fault::raised(f, index, memory.wave));
         }

@@ -7,12 +7,11 @@ use std::time::{Duration, Instant};
 use super::{Error, Runtime, Stream};
 use crate::machine::lock;
 use crate::packet::{Command, Launch, Packet};
-use crate::signal;
+use crate::workers::sleep::{POLL_INTERVAL, SPIN_NANOS};
+use crate::{FaultKind, signal};
 
 /// How often the caller of a long kernel hears of it.
 const WATCH_INTERVAL: Duration = Duration::from_millis(50);
-/// A caller that has run out of work polls for so long. The last workgroups seldom take longer.
-const SPIN_TIME: Duration = Duration::from_micros(200);
 
 impl Runtime {
     /// The stream that [`run`](Self::run) uses, and its completion signal.
@@ -56,8 +55,10 @@ impl Runtime {
             }
         };
         self.machine.destroy_queue(stream.id())?;
-        // Other workers may be in the middle of a turn.
-        self.machine.while_paused(|| lock(&self.listener.log).fault = None);
+        // Other workers may be in the middle of a turn. One that has panicked is gone for good.
+        self.machine.while_paused(|| {
+            lock(&self.listener.log).fault.take_if(|it| !matches!(it.kind, FaultKind::Internal))
+        });
         self.own = Some((Stream::new(&self.machine, &self.device, stream.address)?, completion));
         Err(error)
     }
@@ -82,10 +83,10 @@ impl Runtime {
                 return Ok(true);
             }
             let needs_steps = self.machine.needs_steps();
-            if needs_steps && now - last_work < SPIN_TIME {
+            if needs_steps && now - last_work < Duration::from_nanos(SPIN_NANOS) {
                 drop(log);
             } else {
-                let longest = if needs_steps { left.min(5 * SPIN_TIME) } else { left };
+                let longest = if needs_steps { left.min(POLL_INTERVAL) } else { left };
                 let woken = self.listener.news.wait_timeout(log, longest);
                 drop(woken.unwrap_or_else(PoisonError::into_inner));
             }

@@ -2,7 +2,7 @@
 
 mod executor;
 mod job;
-mod sleep;
+pub mod sleep;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::Relaxed;

@@ -12,8 +12,8 @@ use crate::machine::lock;
 use crate::now;
 
 /// How long a worker polls after its last work, so that a run of launches needs no wake-ups.
-const SPIN_NANOS: u64 = 200_000;
-const POLL_INTERVAL: Duration = Duration::from_millis(1);
+pub const SPIN_NANOS: u64 = 200_000;
+pub const POLL_INTERVAL: Duration = Duration::from_millis(1);
 
 #[derive(Default)]
 pub(crate) struct Sleep {

@@ -151,6 +151,11 @@ impl DispatchObserver for Follower {
         }
     }
 
+    fn abandoned(&self) {
+        self.0.checker.queues.finish(&self.0.operation);
+        self.0.checker.reporter.flush(Totals::default());
+    }
+
     fn finished(&self) {
         let Run { checker, operation, is_checked, dropped_lanes, releases, .. } = &*self.0;
         checker.queues.finish(operation);

@@ -143,3 +143,46 @@ kernel descriptor_too_large, 256
     ds_write_b32 v2, v0
     buffer_store_dword v0, v1, s[4:7], 0 offen offset:4000 // finds out-of-bounds
     s_endpgm
+
+// Every wave has read these bytes before, which must not hide the latest read.
+// case read_again_after_the_barrier --grid 1 --block 256
+kernel read_again_after_the_barrier
+    arguments
+    v_readfirstlane_b32 s8, v0
+    v_and_b32 v1, 255, v1
+    global_load_dword v2, v1, s[6:7]
+    s_waitcnt vmcnt(0)
+    s_barrier
+    s_mov_b64 exec, 0xffff
+    s_cmp_eq_u32 s8, 128
+    s_cbranch_scc0 1f
+    global_load_dword v2, v1, s[6:7] // finds global-race
+    s_waitcnt vmcnt(0)
+1:
+    s_barrier // fix
+    s_cmp_eq_u32 s8, 192
+    s_cbranch_scc0 2f
+    global_store_dword v1, v0, s[6:7] // finds global-race
+2:  s_endpgm
+
+// case written_again_after_the_flag --grid 1 --block 128
+kernel written_again_after_the_flag, 1024
+    arguments
+    v_readfirstlane_b32 s8, v0
+    v_and_b32 v1, 255, v1
+    v_mov_b32 v3, 0
+    ds_write_b32 v3, v3 offset:512
+    s_waitcnt lgkmcnt(0)
+    s_barrier
+    s_cmp_eq_u32 s8, 0
+    s_cbranch_scc0 1f
+    ds_write_b32 v1, v0
+    ds_add_u32 v3, v0 offset:512
+    ds_write_b32 v1, v3 // finds lds-race
+    ds_add_u32 v3, v0 offset:512 // fix
+    s_endpgm
+1:  ds_add_rtn_u32 v5, v3, v3 offset:512
+    s_waitcnt lgkmcnt(0)
+    ds_read_b32 v2, v1 // finds lds-race
+    s_waitcnt lgkmcnt(0)
+    s_endpgm

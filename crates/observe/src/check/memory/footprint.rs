@@ -32,7 +32,22 @@ pub struct Addresses<'a> {
     pub bias: u32,
 }
 
-impl Addresses<'_> {
+/// The bias that makes signed numbers compare as unsigned ones do.
+pub const SIGNED: u32 = 1 << 31;
+
+/// From the lowest byte of any member to the highest, counted from a lane's address.
+pub fn reach(members: &[Member], bytes: u8) -> Range<i64> {
+    let offsets = || members.iter().map(|member| i64::from(member.offset));
+    offsets().min().unwrap_or(0)..offsets().max().unwrap_or(0) + i64::from(bytes)
+}
+
+impl<'a> Addresses<'a> {
+    /// Signed offsets in LDS or scratch.
+    #[inline]
+    pub fn within(aperture: u64, low: &'a Lanes) -> Self {
+        Self { base: aperture - u64::from(SIGNED), low, high: None, scale: 0, bias: SIGNED }
+    }
+
     #[inline]
     pub fn of(&self, lane: usize) -> u64 {
         let high = u64::from(self.high_of(lane)) << 32;
@@ -220,9 +235,8 @@ impl Footprint {
         let extremes = lanes::extremes(low, bias, &self.active);
         self.spread = extremes.map(|index| i64::from(index) - i64::from(first ^ bias));
         let [least, greatest] = self.spread.map(|distance| distance << addresses.scale);
-        let offsets = || members.iter().map(|member| i64::from(member.offset));
-        self.extent = least + offsets().min().unwrap_or(0)
-            ..greatest + offsets().max().unwrap_or(0) + i64::from(bytes);
+        let reach = reach(members, bytes);
+        self.extent = least + reach.start..greatest + reach.end;
         (self.key, self.alignment) = ((key.0, key.1, members.len(), mask), None);
         self.runs.clear();
     }

@@ -65,6 +65,24 @@ impl Entry {
     fn new(pc: u64, time: u32, wave: usize, kind: Kind) -> Self {
         Self { bytes: 0, pc, previous: 0, time, wave: wave as u8, kind, is_carried_over: false }
     }
+
+    /// A flag does not publish what its wave does again afterwards. So this takes its bytes from
+    /// the wave's earlier entries, from `index` on, and says whether it needs a new place.
+    #[inline(never)]
+    fn renew(self, log: &mut [Entry], mut index: u32, mut is_new: bool) -> bool {
+        let mut vacant = None;
+        while let Some(old) = log.get_mut(index as usize).filter(|old| old.wave == self.wave) {
+            if old.kind == self.kind && old.time < self.time {
+                is_new |= old.bytes & self.bytes != 0;
+                old.bytes &= !self.bytes;
+            }
+            vacant = (old.bytes == 0).then_some(index as usize).or(vacant);
+            index = old.previous;
+        }
+        let Some(place) = vacant.filter(|_| is_new) else { return is_new };
+        log[place] = Entry { previous: log[place].previous, ..self };
+        false
+    }
 }
 
 #[derive(Default)]
@@ -219,8 +237,15 @@ impl Lds {
             cell.others = std::array::from_fn(|place| cell.others[place] | cell.own[place]);
             (cell.wave, cell.own) = (entry.wave, [0; 3]);
         }
-        if entry.bytes & !cell.own[place] != 0 {
-            cell.own[place] |= entry.bytes;
+        let mut is_new = entry.bytes & !cell.own[place] != 0;
+        if entry.bytes & cell.own[place] != 0
+            && self.published[usize::from(entry.wave)] != 0
+            && matches!(entry.kind, Kind::Read | Kind::Write)
+        {
+            is_new = entry.renew(&mut self.log, cell.latest, is_new);
+        }
+        cell.own[place] |= entry.bytes;
+        if is_new {
             let previous = std::mem::replace(&mut cell.latest, self.log.len() as u32);
             self.log.push(Entry { previous, ..entry });
         }

@@ -1,5 +1,7 @@
 //! Checks each access against the bounds of its memory, and against earlier accesses.
 
+mod bytes;
+mod copy;
 pub mod footprint;
 pub mod global;
 pub mod lds;

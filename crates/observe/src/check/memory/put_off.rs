@@ -11,17 +11,16 @@ use wavesmith_analysis::waits::{Backlog, Receipt};
 use wavesmith_semantics::ir::Lanes;
 use wavesmith_semantics::{aperture, set_bits};
 
-use super::footprint::{LINE, for_each_line};
+use super::footprint::{Addresses, LINE, SIGNED, for_each_line};
 use super::lds::Open;
 use super::model::Kind;
 use super::site::{Member, Site};
 use crate::check::lanes;
 
 const ZONES: u64 = 64;
-const MAX_ACCESSES: usize = 4096;
+/// Each resident workgroup may keep this many, which is about the size of its registers.
+const MAX_ACCESSES: usize = 1024;
 const SITES: usize = 256;
-/// Makes signed addresses compare as unsigned ones do.
-const BIAS: u32 = 1 << 31;
 
 /// The place of a kind among read, write and update, and a mask for each place that it may race with.
 type Places = (usize, [u64; 3]);
@@ -101,9 +100,8 @@ impl PutOff {
         (place, rivals): Places,
         defined: impl Fn(usize) -> u64,
     ) -> bool {
-        let extremes = lanes::extremes(addresses, BIAS, &lanes::spread(mask));
-        let [least, greatest] =
-            extremes.map(|it| i64::from((it ^ BIAS) as i32) << site.access.scale);
+        let extremes = lanes::extremes(addresses, SIGNED, &lanes::spread(mask));
+        let [least, greatest] = extremes.map(|it| i64::from((it ^ SIGNED) as i32));
         let (start, end) = (least + site.reach.start, greatest + site.reach.end);
         if start < 0 || end as u64 > self.lds_bytes || self.accesses.len() == MAX_ACCESSES {
             return false;
@@ -186,8 +184,8 @@ impl PutOff {
 impl Access {
     fn for_each_line(&self, site: &Site, member: &Member, mut each: impl FnMut(u64, u64)) {
         for lane in set_bits(self.mask) {
-            let offset = i64::from(self.addresses[lane] as i32) << site.access.scale;
-            let start = aperture::LDS as i64 + offset + i64::from(member.offset);
+            let address = Addresses::within(aperture::LDS, &self.addresses).of(lane);
+            let start = address as i64 + i64::from(member.offset);
             for_each_line(start..start + i64::from(site.access.bytes), |line, bytes| {
                 each(line as u64, bytes)
             });

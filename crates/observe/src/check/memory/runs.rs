@@ -140,9 +140,7 @@ impl Runs {
                     line.supersede(record);
                     line.defined |= bytes;
                 } else {
-                    line.share(record, |old| {
-                        old.is_of_the_wave_of(&stamp) || old.is_queued_before(&stamp)
-                    });
+                    line.records.push(record);
                 }
             });
         }

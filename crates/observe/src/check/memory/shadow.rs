@@ -113,15 +113,6 @@ impl Stamp {
         (self.who, self.how) == (other.who, other.how)
     }
 
-    pub fn is_of_the_wave_of(&self, other: &Self) -> bool {
-        (self.who, self.wave()) == (other.who, other.wave())
-    }
-
-    pub fn is_queued_before(&self, other: &Self) -> bool {
-        let [ours, theirs] = [self, other].map(Self::operation);
-        ours.slot() == theirs.slot() && ours.number() < theirs.number()
-    }
-
     #[inline]
     fn is_of_a_sort_with(&self, other: &Self) -> bool {
         (self.how ^ other.how) & 31 == 0

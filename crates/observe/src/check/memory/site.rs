@@ -11,13 +11,12 @@ use wavesmith_analysis::waits::{Backlog, Receipt};
 use wavesmith_semantics::ir::{Access, Hook, HookCall, Lanes, MAX_LANES, Space};
 use wavesmith_semantics::{aperture, set_bits};
 
-use super::footprint::{Addresses, Footprints, LINE, Request};
+use super::footprint::{Addresses, Footprints, Request, reach};
 use super::global::Bytes;
 use super::model::{Kind, Scope};
 use crate::check::group::Group;
 use crate::check::lanes::{self, vectorised};
 use crate::check::report::{Finding, Rule, Side};
-use crate::check::undefined::{Origin, garbage_in, nonzero_bytes};
 
 /// An LDS address that is this far outside is meant to be dropped, unless it is just below zero.
 const FAR: Range<u32> = 1 << 20..(1u32 << 16).wrapping_neg();
@@ -57,16 +56,14 @@ pub struct Site {
     /// Whether its accesses to LDS need be recorded only if another comes near. That stops being
     /// worth it once one has.
     pub may_be_put_off: AtomicBool,
-    /// From the lowest byte of any member to the highest, counted from a lane's address.
+    /// The [`reach`] of its members.
     pub reach: Range<i64>,
 }
 
 impl Site {
     /// Makes it a hook, once it has all its members.
     pub fn finish(mut self) -> SiteHook {
-        let offsets = || self.members.iter().map(|member| i64::from(member.offset));
-        self.reach = offsets().min().unwrap_or(0)
-            ..offsets().max().unwrap_or(0) + i64::from(self.access.bytes);
+        self.reach = reach(&self.members, self.access.bytes);
         let is_plain = self.access.space == Space::Lds && !self.is_transfer && !self.has_high;
         let has_one_receipt =
             self.members.len() == 1 || !self.members.iter().any(|member| member.is_open);
@@ -131,12 +128,14 @@ impl Site {
         let (low, rest) = vectors.split_first().unwrap_or((&[0; _], &[]));
         let (high, rest) = rest.split_at(self.has_high.into());
         let (data, differences) = rest.split_at(rest.len() / 2);
-        let (bias, base) = match self.access.space {
-            Space::Lds => (1 << 31, aperture::LDS - (1 << 31)),
-            Space::Scratch => (1 << 31, aperture::SCRATCH - (1 << 31)),
-            Space::Global | Space::Flat => (0, scalars[1]),
+        let addresses = match self.access.space {
+            Space::Lds => Addresses::within(aperture::LDS, low),
+            Space::Scratch => Addresses::within(aperture::SCRATCH, low),
+            Space::Global | Space::Flat => {
+                let (base, scale) = (scalars[1], self.access.scale);
+                Addresses { base, low, high: high.first(), scale, bias: 0 }
+            }
         };
-        let addresses = Addresses { base, low, high: high.first(), scale: self.access.scale, bias };
         let (members, undefined) = (0..self.members.len(), scalars[2]);
         if self.may_be_put_off.load(Relaxed)
             && undefined == 0
@@ -184,7 +183,7 @@ impl<'a> Visit<'a> {
 
     /// The memory that an address is meant for, whether or not it lies within.
     #[inline]
-    fn space_of(&self, address: u64) -> Space {
+    pub fn space_of(&self, address: u64) -> Space {
         // Slightly negative offsets miss the apertures.
         match (self.site.access.space, address.wrapping_add(1 << 16) & !u64::from(u32::MAX)) {
             (Space::Flat, aperture::LDS) => Space::Lds,
@@ -347,88 +346,5 @@ impl<'a> Visit<'a> {
 
     pub fn side(&self, group: &Group, member: &Member, lane: usize) -> Side {
         group.side(member.pc, self.wave, (!self.site.access.scalar).then_some(lane))
-    }
-
-    /// The lanes that touch some bytes of a line, each with those of its own bytes that are meant.
-    pub fn lanes_at(
-        &self,
-        member: &Member,
-        line: u64,
-        bytes: u64,
-    ) -> impl Iterator<Item = (usize, u64)> {
-        set_bits(self.mask).filter_map(move |lane| {
-            let distance = self.address(member, lane).wrapping_sub(line * LINE) as i64;
-            let own = match distance {
-                0..64 => bytes >> distance,
-                -63..0 => bytes << -distance,
-                _ => 0,
-            } & u64::MAX >> (64 - self.bytes());
-            (own != 0).then_some((lane, own))
-        })
-    }
-
-    /// Whether a store leaves some bytes of a line, which now holds `contents`, as they are.
-    pub fn keeps(
-        &self,
-        member: &Member,
-        line: u64,
-        bytes: u64,
-        contents: impl Fn(u64) -> Option<u8>,
-    ) -> bool {
-        self.site.kind == Kind::Write
-            && self.lanes_at(member, line, bytes).all(|(lane, own)| {
-                set_bits(own).all(|byte| {
-                    let new = self.data[byte / 4][lane].to_le_bytes()[byte % 4];
-                    contents(self.address(member, lane) + byte as u64) == Some(new)
-                })
-            })
-    }
-
-    /// Gives garbage to the twins of what a load reads from some bytes of a line.
-    #[cold]
-    pub fn load_undefined(&mut self, group: &mut Group, index: u32, line: u64, bytes: u64) {
-        let (member, dwords) = (self.member(index), self.site.access.dwords());
-        let lanes = Vec::from_iter(self.lanes_at(member, line, bytes));
-        let Some(&(first, _)) = lanes.first().filter(|_| self.site.returns) else { return };
-        for &(lane, own) in &lanes {
-            for dword in 0..dwords {
-                let place = self.address(member, lane) / 4 + dword as u64;
-                let output = (self.members.start + index as usize) * dwords + dword;
-                let (output, lane) =
-                    if self.site.access.scalar { (0, dword) } else { (output, lane) };
-                self.outputs[output][lane] |= garbage_in(own >> (4 * dword), place);
-            }
-        }
-        let lanes = lanes.iter().fold(0, |all, &(lane, _)| all | 1 << lane);
-        self.note_origin(
-            group,
-            member,
-            if self.site.access.scalar { u64::MAX } else { lanes },
-            first,
-        );
-    }
-
-    pub fn note_origin(&self, group: &mut Group, member: &Member, lanes: u64, first: usize) {
-        let address = self.address(member, first);
-        let space = self.space_of(address);
-        let address = if space == Space::Global { address } else { address & u64::from(u32::MAX) };
-        group.waves[self.wave].origins.add(Origin { pc: member.pc, space, lanes, address });
-    }
-
-    /// The bytes of a line that a store or an atomic leaves uninitialised.
-    pub fn stored_undefined(&self, member: &Member, line: u64) -> u64 {
-        let lanes = set_bits(self.undefined & self.mask).map(|lane| {
-            let dwords = self.differences.iter().rev();
-            let own = match self.site.kind {
-                Kind::Write => dwords.fold(0, |own, dword| own << 4 | nonzero_bytes(dword[lane])),
-                _ => u64::MAX >> (64 - self.bytes()),
-            };
-            match self.address(member, lane).wrapping_sub(line * LINE) as i64 {
-                distance @ 0..64 => own << distance,
-                distance @ -63..0 => own >> -distance,
-                _ => 0,
-            }
-        });
-        lanes.fold(0, |all, bytes| all | bytes)
     }
 }

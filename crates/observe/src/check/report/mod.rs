@@ -5,8 +5,7 @@ mod log;
 mod sarif;
 mod suppressions;
 
-use std::collections::hash_map::Entry;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 pub use finding::{Allocation, Finding, Rule, Side};
 pub use log::Log;
@@ -32,8 +31,8 @@ type Key = (Rule, u64, u64, Option<u64>);
 
 #[derive(Default)]
 struct Reported {
-    fingerprints: FxHashMap<Key, String>,
-    repeats: FxHashMap<Key, u64>,
+    fingerprints: FxHashMap<Key, Arc<str>>,
+    repeats: FxHashMap<Arc<str>, u64>,
 }
 
 /// Sends each finding once, and counts its repeats.
@@ -53,20 +52,23 @@ impl Reporter {
 
     pub fn report(&self, key: Key, describe: impl FnOnce() -> Finding) {
         let Reported { fingerprints, repeats } = &mut *lock(&self.reported);
-        let Entry::Vacant(vacant) = fingerprints.entry(key) else {
-            return *repeats.entry(key).or_default() += 1;
-        };
+        if let Some(known) = fingerprints.get(&key) {
+            return *repeats.entry(known.clone()).or_default() += 1;
+        }
         let finding = describe();
-        vacant.insert(finding.fingerprint());
+        fingerprints.insert(key, finding.fingerprint().into());
         (self.sink)(Record::Finding(Box::new(finding)));
+    }
+
+    /// Has findings sent afresh. The log still folds those that are the same.
+    pub fn forget(&self) {
+        lock(&self.reported).fingerprints.clear();
     }
 
     /// Sends `totals` with the repeats so far, if there is anything to tell.
     pub fn flush(&self, mut totals: Totals) {
-        let Reported { fingerprints, repeats } = &mut *lock(&self.reported);
-        totals
-            .repeats
-            .extend(repeats.drain().map(|(key, count)| (fingerprints[&key].clone(), count)));
+        let repeats = &mut lock(&self.reported).repeats;
+        totals.repeats.extend(repeats.drain().map(|(known, count)| (known.to_string(), count)));
         if totals.dispatches > 0 || !totals.repeats.is_empty() {
             (self.sink)(Record::Checked(totals));
         }

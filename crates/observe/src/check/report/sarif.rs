@@ -98,14 +98,14 @@ fn result(Logged { finding, count, suppression }: &Logged) -> Value {
 
 impl Log {
     /// Every finding, the suppressed ones marked as such.
-    pub fn sarif(&self) -> Value {
+    pub fn sarif(&self) -> String {
         let rule = |&(_, name, description): &_| json!({"id": name, "shortDescription": message(description)});
         let driver = json!({
             "name": "wavesmith",
             "version": env!("CARGO_PKG_VERSION"),
             "rules": Vec::from_iter(Rule::ALL.iter().map(rule)),
         });
-        json!({
+        let log = json!({
             "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
             "version": "2.1.0",
             "runs": [{
@@ -113,6 +113,7 @@ impl Log {
                 "results": Vec::from_iter(self.logged.iter().map(result)),
                 "properties": {"dispatches": self.dispatches, "droppedLanes": self.dropped_lanes},
             }],
-        })
+        });
+        format!("{log:#}\n")
     }
 }
