@@ -272,7 +272,6 @@ impl Class {
     }
 
     fn refine_vector(&mut self, instruction: &Instruction) {
-        const WHOLE_DWORD: i32 = 6;
         let name = instruction.operation().name();
         self.set(Self::DOT, instruction.template().is(Traits::DOT));
         if self.intersects(Self::MATRIX) {
@@ -284,7 +283,7 @@ impl Class {
             let wavesmith_isa::Kind::Field(field) = slot.kind else { continue };
             match field {
                 Field::DppCtrl | Field::Dpp8 => *self |= Self::DPP,
-                Field::DstSel if instruction.field_in(slot) != WHOLE_DWORD => {
+                Field::DstSel if instruction.field_in(slot) != Field::WHOLE_DWORD => {
                     *self |= Self::SHIFTED_RESULT
                 }
                 Field::OpSel if instruction.encoding() == Encoding::Vop3 => {

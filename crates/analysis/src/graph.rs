@@ -69,7 +69,6 @@ pub struct Graph {
     predecessors: Vec<usize>,
     predecessor_starts: Vec<usize>,
     order: Vec<usize>,
-    has_unknown_destination: bool,
 }
 
 impl Graph {
@@ -125,9 +124,6 @@ impl Graph {
         }
 
         let mut graph = Self {
-            has_unknown_destination: blocks
-                .iter()
-                .any(|block| block.destination == Some(Destination::Unknown)),
             entries: entries.iter().map(|&entry| block_of[entry] as usize).collect(),
             blocks,
             block_of,
@@ -233,10 +229,5 @@ impl Graph {
     /// Every block, in reverse postorder from the entries and then from the other blocks.
     pub fn order(&self) -> &[usize] {
         &self.order
-    }
-
-    /// Whether some block leads to [`Destination::Unknown`], so that edges may be missing.
-    pub fn has_unknown_destination(&self) -> bool {
-        self.has_unknown_destination
     }
 }

@@ -25,7 +25,7 @@ pub use control::Control;
 pub use cycles::{Clock, Cost, Estimate};
 pub use graph::{Block, Destination, Graph, Statement};
 pub use lds::{LdsBanks, LdsCost, LdsDirection};
-pub use listing::{Decoder, Listing, PC_REACH, distance_added, in_context};
+pub use listing::{Addend, Decoder, Listing, PC_REACH, addend, distance_added, in_context};
 pub use liveness::Liveness;
 pub use path::{Lapse, Path, PathKey, Placed};
 pub use platform::Platform;

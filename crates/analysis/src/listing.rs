@@ -118,7 +118,41 @@ fn destination(steps: &[&Step], offsets: &[u32], at: usize) -> Option<i64> {
     };
     let start = (at.saturating_sub(PC_REACH)..at).rfind(|&it| steps[it].name() == "s_getpc_b64");
     let start = start.filter(|&it| steps[it].span(Role::Sdst) == Some(pc))?;
-    after(start)?.checked_add(steps[start..at].iter().find_map(|it| distance_added(it, Some(pc)))?)
+    let steps = || steps[start..at].iter();
+    let distance = steps().find_map(|it| distance_added(it, Some(pc))).or_else(|| {
+        steps().find_map(|it| match addend(it, pc, None)? {
+            Addend::Constant(distance) => Some(distance),
+            Addend::Index => None,
+        })
+    });
+    after(start)?.checked_add(distance?)
+}
+
+/// What is added to a copy of the program counter.
+#[derive(Clone, Copy)]
+pub enum Addend {
+    /// So many bytes.
+    Constant(i64),
+    /// A register: the index into a table of code.
+    Index,
+}
+
+/// What `step` adds to or takes from `pc`, other than the `distance` that is known already.
+pub fn addend(step: &Step, pc: Span, distance: Option<Span>) -> Option<Addend> {
+    let sign = if step.name().starts_with("s_sub_") { -1 } else { 1 };
+    let result = step.span(Role::Sdst).filter(|it| it.numbers().start == pc.numbers().start)?;
+    if !(sign < 0 || step.name().starts_with("s_add_")) || !step.reads(result) {
+        return None;
+    }
+    let is_known = |span: Span| pc.overlaps(span) || distance.is_some_and(|it| it.overlaps(span));
+    if step.uses.iter().any(|it| it.reads && it.role.is_some() && !is_known(it.span)) {
+        return Some(Addend::Index);
+    }
+    step.instruction.as_ref()?.operands().find_map(|it| match it.value {
+        Value::Integer(value) => Some(Addend::Constant(sign * i64::from(value))),
+        Value::Literal(bits) => Some(Addend::Constant(sign * i64::from(bits as i32))),
+        _ => None,
+    })
 }
 
 /// What `step` adds to the program counter or to its copy in `pc`, if it has a literal for that.

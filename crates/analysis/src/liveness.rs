@@ -134,11 +134,6 @@ impl Liveness {
         Self { after_blocks }
     }
 
-    /// The registers that are live after a block.
-    pub fn after_block(&self, block: usize) -> &RegisterSet {
-        &self.after_blocks[block].live
-    }
-
     /// Calls `visit` with each statement of a block, last first, and the registers that are live
     /// after it. Returns those that are live before the block.
     pub fn walk_back<S: Statement>(

@@ -57,11 +57,6 @@ impl RegisterSet {
         self.insert_span(Span::of(register));
     }
 
-    /// Adds every register of a file.
-    pub fn insert_file(&mut self, file: RegisterFile) {
-        bits_of_file(file).for_each(|bit| self.0[bit / 64] |= 1 << (bit % 64));
-    }
-
     /// Removes a run of registers.
     pub fn remove(&mut self, register: Register) {
         bits_of(register).for_each(|bit| self.0[bit / 64] &= !(1 << (bit % 64)));

@@ -139,11 +139,11 @@ impl Step {
         instruction: Instruction,
         operands: impl IntoIterator<Item = Operand>,
     ) -> Self {
-        const UNUSED_PRESERVE: i32 = 2;
         let mut class = Class::of(&instruction);
         let keeps_rest = class.intersects(Class::DPP | Class::PERMLANE)
+            || instruction.keeps_part_of_result()
             || class.contains(Class::SHIFTED_RESULT)
-                && instruction.field(Field::DstUnused).is_none_or(|it| it == UNUSED_PRESERVE);
+                && instruction.field(Field::DstUnused).is_none();
         let mut uses = SmallVec::<[Use; 6]>::new();
         for Operand { role, value, ty, access, .. } in operands {
             let wavesmith_isa::Value::Register(register) = value else { continue };

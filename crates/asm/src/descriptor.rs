@@ -243,14 +243,11 @@ pub fn print(out: &mut Text, indent: &str, descriptor: &KernelDescriptor, target
             Meaning::Plain(field, _) => descriptor.get(field),
             Meaning::UserSgprCount => descriptor.user_sgprs(target),
             Meaning::NextFreeVgpr => descriptor.vgprs(target),
-            // Later generations give every wave all SGPRs.
-            Meaning::NextFreeSgpr if target.generation() > Generation::Gfx9 => {
-                target.addressable_sgprs()
+            Meaning::NextFreeSgpr => {
+                let asked = descriptor.sgprs(target).map_or(u32::MAX, |all| all - ALL_RESERVED);
+                asked.min(target.addressable_sgprs())
             }
-            Meaning::NextFreeSgpr => ((descriptor.get(GRANULATED_SGPR_COUNT) + 1) * SGPR_GRANULE
-                - ALL_RESERVED)
-                .min(target.addressable_sgprs()),
-            Meaning::AccumOffset => (descriptor.get(ACCUM_OFFSET) + 1) * 4,
+            Meaning::AccumOffset => descriptor.first_accumulator(),
             // The defaults reserve everything.
             Meaning::Reserve(_) => continue,
         };

@@ -53,13 +53,20 @@ impl Instruction {
         effects
     }
 
-    fn add_effects(&self, effects: &mut Effects) {
+    /// Whether a modifier lets some of its vector result keep its value: SDWA's, or one with which a
+    /// load may fail.
+    pub fn keeps_part_of_result(&self) -> bool {
         const UNUSED_PRESERVE: i32 = 2;
-        const WHOLE_DWORD: i32 = 6;
+        self.flag(Field::Tfe)
+            || self.flag(Field::Lwe)
+            || self.field(Field::DstUnused) == Some(UNUSED_PRESERVE)
+                && self.field(Field::DstSel) != Some(Field::WHOLE_DWORD)
+    }
+
+    fn add_effects(&self, effects: &mut Effects) {
         let name = self.operation().name();
         let mask = |special| Register::special(special, self.wave_size.mask_dwords());
-        let keeps_part = self.field(Field::DstUnused) == Some(UNUSED_PRESERVE)
-            && self.field(Field::DstSel) != Some(WHOLE_DWORD);
+        let keeps_part = self.keeps_part_of_result();
         for operand in self.operands() {
             let Some(register) = operand.register() else { continue };
             let access = if keeps_part && operand.role == Role::Vdst {

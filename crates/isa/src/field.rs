@@ -196,3 +196,8 @@ pub enum Encoding {
     /// Export.
     Export,
 }
+
+impl Field {
+    /// The value with which SDWA selects all of a register.
+    pub const WHOLE_DWORD: i32 = 6;
+}

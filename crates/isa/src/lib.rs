@@ -33,3 +33,13 @@ pub use rules::Violation;
 pub use slot::{Kind, Slot, Syntax, Takes};
 pub use table::{Operation, Template, Traits, Variant};
 pub use target::{Feature, Generation, Target, UnknownTarget, WaveSize};
+
+/// The places of the set bits, lowest first.
+#[inline]
+pub fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (bits != 0).then_some(bits.trailing_zeros() as usize);
+        bits &= bits.wrapping_sub(1);
+        lowest
+    })
+}

@@ -122,15 +122,23 @@ impl KernelDescriptor {
         (self.get(GRANULATED_VGPR_COUNT) + 1) * target.vgpr_granule(self.wave_size(target))
     }
 
+    /// Where accumulators start among those, if they share their file.
+    pub fn first_accumulator(&self) -> u32 {
+        (self.get(ACCUM_OFFSET) + 1) * 4
+    }
+
+    /// The SGPRs that it asks for. Only gfx9 asks: later generations give every wave all.
+    pub fn sgprs(&self, target: Target) -> Option<u32> {
+        (target.generation() == Generation::Gfx9).then(|| 8 * (self.get(GRANULATED_SGPR_COUNT) + 1))
+    }
+
     /// What workgroups of this size ask of the GPU. `sgprs` is the count in the kernel's metadata.
     pub fn resources(&self, target: Target, sgprs: Option<u32>, workgroup_size: u32) -> Resources {
-        let allocated_sgprs = (target.generation() == Generation::Gfx9)
-            .then(|| 8 * (self.get(GRANULATED_SGPR_COUNT) + 1));
         Resources {
             wave_size: self.wave_size(target),
             vgprs: self.vgprs(target),
             // The descriptor rounds the count up, by less than one of its units.
-            sgprs: allocated_sgprs.map_or(0, |allocated| {
+            sgprs: self.sgprs(target).map_or(0, |allocated| {
                 sgprs.map_or(allocated, |sgprs| sgprs.clamp(allocated - 7, allocated))
             }),
             lds_bytes: self.get(GROUP_SEGMENT_FIXED_SIZE),

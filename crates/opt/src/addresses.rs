@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use wavesmith_analysis::{Class, PC_REACH, Span, distance_added};
+use wavesmith_analysis::{Addend, Class, PC_REACH, Span, addend, distance_added};
 use wavesmith_isa::{Field, Role, Value};
 
 use crate::{Error, Function, Hold, Item, Node, Op, Result};
@@ -41,35 +41,6 @@ pub(crate) fn is_getpc(node: &Node) -> bool {
 
 fn is_add_pc(op: &Op) -> bool {
     op.step.is(Class::BRANCH) && op.step.name() == "s_add_pc_i64"
-}
-
-/// What is added to a copy of the program counter, other than a literal or a symbol.
-#[derive(Clone, Copy)]
-enum Addend {
-    /// A constant that cannot be brought up to date, such as an inline one.
-    Small(i64),
-    /// A register: the index into a table of code.
-    Index,
-}
-
-/// `distance` is the register in which a literal or a symbol has been put for it.
-fn addend(op: &Op, pc: Span, distance: Option<Span>) -> Option<Addend> {
-    let low = pc.numbers().start;
-    let is_sum = op.step.name().starts_with("s_add_") || op.step.name().starts_with("s_sub_");
-    let result = op.step.span(Role::Sdst).filter(|it| it.numbers().start == low);
-    if !is_sum || !op.step.reads(result?) || op.address().is_some() {
-        return None;
-    }
-    let sign = if op.step.name().starts_with("s_sub_") { -1 } else { 1 };
-    op.operands().iter().find_map(|it| match it.value {
-        Value::Integer(value) => Some(Addend::Small(sign * i64::from(value))),
-        Value::Literal(bits) => Some(Addend::Small(sign * i64::from(bits as i32))),
-        Value::Register(register) => {
-            let is_known = |known: Span| known.overlaps(Span::of(register));
-            (!is_known(pc) && !distance.is_some_and(is_known)).then_some(Addend::Index)
-        }
-        _ => None,
-    })
 }
 
 impl Function {
@@ -150,8 +121,12 @@ impl Function {
                 if last == at && !pc.is_some_and(|pc| op.step.writes(pc)) {
                     distance = op.step.span(Role::Sdst);
                 }
-                match pc.and_then(|pc| addend(op, pc, distance)) {
-                    Some(Addend::Small(bytes)) if last == index => {
+                match pc
+                    .filter(|_| op.address().is_none())
+                    .and_then(|pc| addend(&op.step, pc, distance))
+                {
+                    // An inline constant cannot be brought up to date.
+                    Some(Addend::Constant(bytes)) if last == index => {
                         (label, last) = (label_at(start + bytes), at);
                         let other = offsets.partition_point(|&it| it < start + bytes);
                         rigid.push(other.min(index) + 1..other.max(index));

@@ -1,20 +1,29 @@
 //! What is wrong with a function, found without running it.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
-use wavesmith_analysis::{Class, Platform, Problem, Repair, Routine, Span};
-use wavesmith_isa::{Feature, Generation, Register, RegisterFile, Target};
+use wavesmith_analysis::{Class, Platform, Problem, Repair, Routine, Span, hazards};
+use wavesmith_isa::{Feature, Register, RegisterFile, Target};
 use wavesmith_object::KernelDescriptor;
-use wavesmith_object::descriptor::{ACCUM_OFFSET, GRANULATED_SGPR_COUNT};
 
 use crate::Function;
 use crate::text::plain;
+
+const MISSING_WAIT: &str = "missing-wait";
+const DESCRIPTOR: &str = "descriptor";
+const UNKNOWN_INSTRUCTION: &str = "unknown-instruction";
+
+/// The names of all rules, on any target.
+pub fn rule_names() -> BTreeSet<&'static str> {
+    hazards::names().chain([MISSING_WAIT, DESCRIPTOR, UNKNOWN_INSTRUCTION]).collect()
+}
 
 /// One fault. It names instructions by their index: among the nodes of a [`Function`], or among the
 /// steps of a [`Routine`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Complaint {
-    /// The rule's name: `missing-wait`, `descriptor`, `unknown-instruction` or that of a hazard.
+    /// One of the [`rule_names`].
     pub rule: &'static str,
     /// What is wrong.
     pub message: Cow<'static, str>,
@@ -51,7 +60,7 @@ pub fn complaints(routine: &Routine, descriptor: Option<&KernelDescriptor>) -> V
     let found = routine.check().into_iter().map(|finding| {
         let (rule, message) = match finding.problem {
             Problem::Wait(_) => (
-                "missing-wait",
+                MISSING_WAIT,
                 "a register is used while an earlier instruction may not be done with it",
             ),
             Problem::Hazard(hazard) => (hazard.name, hazard.description),
@@ -80,10 +89,10 @@ pub fn complaints(routine: &Routine, descriptor: Option<&KernelDescriptor>) -> V
     }
     if let Some(at) = unknown {
         let why = "this is not an instruction that we know, so the code around it is unchecked";
-        add("unknown-instruction", at, why.into());
+        add(UNKNOWN_INSTRUCTION, at, why.into());
     }
     for (at, message) in allowances.iter().flatten().filter_map(Allowance::overrun) {
-        add("descriptor", at, message.into());
+        add(DESCRIPTOR, at, message.into());
     }
     complaints.sort_by_key(|complaint| complaint.node);
     complaints
@@ -102,16 +111,13 @@ struct Allowance {
 impl Allowance {
     fn all(target: Target, descriptor: &KernelDescriptor) -> [Self; 3] {
         let total = descriptor.vgprs(target);
-        let (vgprs, agprs) = match (descriptor.get(ACCUM_OFFSET) + 1) * 4 {
+        let (vgprs, agprs) = match descriptor.first_accumulator() {
             first if target.has(Feature::UnifiedAccumulators) => {
                 (first.min(total), total.saturating_sub(first))
             }
             _ => (total, total),
         };
-        let sgprs = match target.generation() {
-            Generation::Gfx9 => (descriptor.get(GRANULATED_SGPR_COUNT) + 1) * 8,
-            _ => target.addressable_sgprs(),
-        };
+        let sgprs = descriptor.sgprs(target).unwrap_or(target.addressable_sgprs());
         let files = [
             (RegisterFile::Vgpr, "VGPRs", vgprs),
             (RegisterFile::Agpr, "AGPRs", agprs),

@@ -220,7 +220,8 @@ impl Function {
     }
 
     /// The runs of nodes that execute in a row and hold only comments and plain instructions.
-    /// A jump may lead to the address that `s_getpc_b64` reads, so that ends one too.
+    /// A jump may lead to the address that `s_getpc_b64` reads, so that ends one too. So does a stop,
+    /// at which a debugger may read any register.
     pub(crate) fn stretches(&self) -> Vec<Range<usize>> {
         let ends = |node: &Node| match &node.item {
             Item::Op(op) => {
@@ -230,6 +231,7 @@ impl Function {
                     | Class::OPAQUE
                     | Class::INDEXED)
                     || crate::addresses::is_getpc(node)
+                    || matches!(op.step.name(), "s_trap" | "s_sethalt")
             }
             Item::Label(_) => true,
             Item::Directive(_) | Item::Comment => false,

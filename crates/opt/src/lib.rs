@@ -20,7 +20,7 @@ mod text;
 mod verify;
 
 pub use binary::{Code, functions_in};
-pub use check::{Complaint, complaints};
+pub use check::{Complaint, complaints, rule_names};
 pub use function::{Flow, Function, FunctionKind};
 pub use module::{Format, Module, RegionEnd};
 pub use node::{Hold, Item, Node};

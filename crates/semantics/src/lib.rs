@@ -14,13 +14,4 @@ mod request;
 pub use context::{Cause, Context, Mode, Stepping, VectorRegisters};
 pub use register::Reg;
 pub use request::{Request, Service};
-
-/// The places of the set bits, lowest first.
-#[inline]
-pub fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let lowest = (bits != 0).then_some(bits.trailing_zeros() as usize);
-        bits &= bits.wrapping_sub(1);
-        lowest
-    })
-}
+pub use wavesmith_isa::set_bits;

@@ -15,7 +15,7 @@ use std::ops::Range;
 use rule::{Between, Gap, LONGEST_GAP, Measure, Remedy, Rule};
 use scalars::Scalars;
 use table::RULES;
-use wavesmith_isa::{Feature, Instruction, Register, Role, Special, Target, Value};
+use wavesmith_isa::{Feature, Instruction, Register, Role, Special, Target, Value, set_bits};
 
 use crate::platform::Family;
 use crate::routine::Tracker;
@@ -29,6 +29,11 @@ pub struct Hazard {
     pub name: &'static str,
     /// What it forbids.
     pub description: &'static str,
+}
+
+/// The name of each rule. Some have one for several targets.
+pub fn names() -> impl Iterator<Item = &'static str> {
+    RULES.iter().map(|rule| rule.name).chain([scalars::HAZARD.name])
 }
 
 /// Which rules to apply.
@@ -55,14 +60,6 @@ fn rules_of(family: Family) -> &'static [&'static Rule] {
 
 fn select(rules: &[&Rule], is_wanted: impl Fn(&Rule) -> bool) -> RuleSet {
     rules.iter().enumerate().fold(0, |set, (at, rule)| set | RuleSet::from(is_wanted(rule)) << at)
-}
-
-fn members(mut set: RuleSet) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let lowest = (set != 0).then(|| set.trailing_zeros() as usize);
-        set &= set.wrapping_sub(1);
-        lowest
-    })
 }
 
 /// The rules in which an instruction may come first, and those in which it may come second.
@@ -120,7 +117,7 @@ impl Rules {
                 && rule.between == Between::Anything
         };
         let shared = first.hazards.first & second.hazards.second & self.enabled & !self.unlinked;
-        let rules = members(shared).map(|at| self.rules[at]).filter(is_simple);
+        let rules = set_bits(shared).map(|at| self.rules[at]).filter(is_simple);
         rules.map(|rule| rule.gap(first, second, self.family)).max().unwrap_or(0)
     }
 
@@ -296,7 +293,7 @@ impl State<'_> {
     fn open(&mut self, at: usize, step: &Step) {
         let graph = self.routine.graph;
         let rest = &self.routine.steps[at + 1..graph.blocks()[graph.block_of(at)].statements.end];
-        for index in members(self.rules.started_by(step, rest)) {
+        for index in set_bits(self.rules.started_by(step, rest)) {
             let rule = self.rules.rules[index];
             let (origin, reach) = (at as u32, rule.reach(step));
             let window = Window { origin, rule: index as u8, reach, elapsed: 0, seen: 0 };

@@ -11,7 +11,7 @@ use crate::platform::Family;
 use crate::waits::{Counter, Wait};
 use crate::{Class, Destination, Finding, Platform, Problem, Repair, Routine, Span, Step, Use};
 
-const HAZARD: Hazard = Hazard {
+pub(super) const HAZARD: Hazard = Hazard {
     name: "stale-sgpr",
     description: "an SGPR that a VALU once read is rewritten, and then read without s_wait_alu",
 };

@@ -71,7 +71,7 @@ fn vector_registers(descriptor: &KernelDescriptor, target: Target) -> VectorRegi
     let allocated = allocated_vgprs(descriptor, target).max(least);
     let plain = allocated.min(target.addressable_vgprs());
     let (count, first_accumulator) = if target.has(Feature::UnifiedAccumulators) {
-        (allocated, allocated.min((descriptor.get(field::ACCUM_OFFSET) + 1) * 4))
+        (allocated, allocated.min(descriptor.first_accumulator()))
     } else if target.has(Feature::Accumulators) {
         (2 * plain, plain)
     } else {

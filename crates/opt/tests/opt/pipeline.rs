@@ -131,6 +131,18 @@ fn a_permutation_may_leave_its_result_alone() {
 }
 
 #[test]
+fn what_a_failed_load_keeps_or_a_debugger_sees_is_not_dead() {
+    for (gpu, code) in [
+        ("gfx1100", "v_mov_b32 v1, 0 ; buffer_load_b32 v[0:1], off, s[0:3], 0 tfe"),
+        ("gfx1030", "v_mov_b32 v1, 0 ; image_load v[0:1], v4, s[0:7] dmask:1 dim:1D tfe"),
+        ("gfx942", "v_mov_b32 v1, 0 ; s_trap 2 ; v_mov_b32 v1, 1"),
+    ] {
+        let optimised = brief(&optimised(&module(gpu, code), Level::O2));
+        assert!(optimised.starts_with("v_mov_b32 v1, 0"), "{optimised}");
+    }
+}
+
+#[test]
 fn a_wait_between_a_store_and_a_scalar_load_stays() {
     let descriptor = ".amdhsa_next_free_vgpr 8 ; .amdhsa_next_free_sgpr 8 ; .amdhsa_accum_offset 8";
     let kernel = |code| {

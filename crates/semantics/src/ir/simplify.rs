@@ -102,7 +102,7 @@ impl<'a> Expr<'a> {
     }
 
     /// `x` and `c`, if this is `alu(x, c)` with a constant `c`.
-    pub(super) fn with_constant(self, alu: Alu) -> Option<(Expr<'a>, u64)> {
+    pub(crate) fn with_constant(self, alu: Alu) -> Option<(Expr<'a>, u64)> {
         let [x, c] = self.alu_args(alu)?;
         Some((x, c.constant()?))
     }

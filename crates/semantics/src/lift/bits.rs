@@ -11,7 +11,7 @@ impl<'a> Expr<'a> {
     /// `width` bits from `offset` on, zero-extended.
     pub(super) fn field(self, offset: u32, width: u32) -> Expr<'a> {
         let source = self.only_for(ones(width) << offset);
-        match source.with_operand(Alu::Shl) {
+        match source.with_constant(Alu::Shl) {
             Some((inner, by)) if by == offset.into() && offset + width <= self.ty().bits() => {
                 inner.field(0, width)
             }
@@ -23,17 +23,11 @@ impl<'a> Expr<'a> {
         if self.possible_bits() & !mask == 0 { self } else { self & mask }
     }
 
-    /// `x` and `c`, if this is `alu(x, c)` with a constant `c`.
-    pub(super) fn with_operand(self, alu: Alu) -> Option<(Expr<'a>, u64)> {
-        let [x, c] = self.alu_args(alu)?;
-        Some((x, c.constant()?))
-    }
-
     /// A value with the same `wanted` bits, from which work on the others is left out. Reading a
     /// half that was just written then neither merges it nor depends on the other half.
     pub(super) fn only_for(self, wanted: u64) -> Expr<'a> {
         let is_idle = |part: Expr<'a>| part.possible_bits() & wanted == 0;
-        match (self.with_operand(Alu::And), self.alu_args(Alu::Or)) {
+        match (self.with_constant(Alu::And), self.alu_args(Alu::Or)) {
             (Some((x, mask)), _) if wanted & !mask == 0 => x.only_for(wanted),
             (_, Some([a, b])) if is_idle(a) => b.only_for(wanted),
             (_, Some([a, b])) if is_idle(b) => a.only_for(wanted),

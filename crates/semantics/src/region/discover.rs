@@ -84,6 +84,29 @@ impl Graph {
     pub fn target_inside(&self, edge: &Edge) -> Option<usize> {
         edge.node.filter(|&node| node < self.inside)
     }
+
+    /// What holds at the start of each node that can be reached, once nothing changes any more.
+    pub fn solve_forward<T: Copy + PartialEq>(
+        &self,
+        on_entry: T,
+        mut transfer: impl FnMut(usize, &Node, T) -> T,
+        meet: impl Fn(T, &T) -> T,
+    ) -> Vec<Option<T>> {
+        let mut at_start = vec![None; self.nodes.len()];
+        at_start[self.entry] = Some(on_entry);
+        let mut pending = std::collections::BTreeSet::from([self.entry]);
+        while let Some(index) = pending.pop_first() {
+            let before = at_start[index].expect("a pending node has been reached");
+            let after = transfer(index, &self.nodes[index], before);
+            for next in self.nodes[index].successors.iter().filter_map(|edge| edge.node) {
+                let met = Some(at_start[next].map_or(after, |known| meet(known, &after)));
+                if std::mem::replace(&mut at_start[next], met) != met {
+                    pending.insert(next);
+                }
+            }
+        }
+        at_start
+    }
 }
 
 pub fn discover(builder: &Builder, entry: &Entry, read_code: &mut ReadCode<'_>) -> Graph {

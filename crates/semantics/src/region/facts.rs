@@ -109,23 +109,12 @@ pub fn analyse(
         }
     }
     let on_entry = Known { ones, masks: exec, doubles: RegSet::EMPTY };
-    let mut facts = Facts {
+    let mut facts =
+        Facts { on_entry, at_start: Vec::new(), traits: vec![Traits::default(); f.insts.len()] };
+    facts.at_start = graph.solve_forward(
         on_entry,
-        at_start: vec![None; graph.nodes.len()],
-        traits: vec![Traits::default(); f.insts.len()],
-    };
-    facts.at_start[graph.entry] = Some(on_entry);
-    let mut pending = std::collections::BTreeSet::from([graph.entry]);
-    while let Some(index) = pending.pop_first() {
-        let (node, before) = (&graph.nodes[index], facts.at_start[index]);
-        let after = facts.transfer(f, node, before.expect("a pending node has been reached"));
-        for next in node.successors.iter().filter_map(|edge| edge.node) {
-            let known = &mut facts.at_start[next];
-            let met = Some(known.map_or(after, |known| known.meet(&after)));
-            if std::mem::replace(known, met) != met {
-                pending.insert(next);
-            }
-        }
-    }
+        |_, node, before| facts.transfer(f, node, before),
+        |known, after| known.meet(after),
+    );
     facts
 }

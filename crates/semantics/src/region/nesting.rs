@@ -3,8 +3,6 @@
 //! Every value that EXEC has in a node gets a tag, which stands for that value as it was when the node
 //! last ran. Tags are bits, and are used again: running a node voids what its bits meant before.
 
-use std::collections::BTreeSet;
-
 use super::discover::{Graph, Node};
 use super::facts::Facts;
 use crate::Reg;
@@ -122,20 +120,10 @@ pub fn analyse(f: &Function, graph: &Graph, facts: &Facts) -> Nesting {
     if !nesting.is_used {
         return nesting;
     }
-    let mut at_start: Vec<Option<Bounds>> = vec![None; graph.nodes.len()];
-    at_start[graph.entry] = Some([0; _]);
-    let mut pending = BTreeSet::from([graph.entry]);
-    while let Some(index) = pending.pop_first() {
-        let (node, before) = (&graph.nodes[index], at_start[index]);
-        let after =
-            nesting.transfer(f, index, node, before.expect("a pending node has been reached"));
-        for next in node.successors.iter().filter_map(|edge| edge.node) {
-            let meet = |known: Bounds| std::array::from_fn(|reg| known[reg] & after[reg]);
-            let met = Some(at_start[next].map_or(after, meet));
-            if std::mem::replace(&mut at_start[next], met) != met {
-                pending.insert(next);
-            }
-        }
-    }
+    graph.solve_forward(
+        [0; _],
+        |index, node, before| nesting.transfer(f, index, node, before),
+        |known: Bounds, after| std::array::from_fn(|reg| known[reg] & after[reg]),
+    );
     nesting
 }

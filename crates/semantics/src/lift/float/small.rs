@@ -108,7 +108,7 @@ impl Small {
         let wide = if self.exponent_bits < 5 { Format::F16 } else { Format::F32 };
         let fields = ones(self.bits() - 1) << (wide.fraction_bits() - self.fraction_bits);
         let shift = u64::from(wide.fraction_bits() - self.fraction_bits);
-        let (source, skipped) = (code.with_operand(Alu::Shr))
+        let (source, skipped) = (code.with_constant(Alu::Shr))
             .filter(|&(_, by)| by <= u64::from(32 - self.bits()))
             .unwrap_or((code, 0));
         let spare = u64::from(32 - self.bits());
