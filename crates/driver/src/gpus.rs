@@ -12,7 +12,7 @@ use wavesmith_object::TargetId;
 pub struct Gpus {
     /// Their model.
     pub device: Device,
-    /// How many there are, from 1 to [`Self::MAX_COUNT`].
+    /// How many there are, from 1 to [`MAX_GPUS`](wavesmith_machine::config::MAX_GPUS).
     pub count: u32,
     /// The ECC mode that they report, if they have one.
     pub sramecc: bool,
@@ -21,9 +21,6 @@ pub struct Gpus {
 }
 
 impl Gpus {
-    /// The most GPUs that a driver can have.
-    pub const MAX_COUNT: u32 = 32;
-
     /// GPUs whose cards and render nodes are not the host's, so that those stay usable.
     pub fn new(device: Device, count: u32) -> Self {
         let is_free = |minor| {

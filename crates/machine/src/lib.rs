@@ -26,7 +26,7 @@ mod workers;
 
 pub use aql::{packet, signal};
 pub use checkpoint::Checkpoint;
-pub use device::{Device, UnknownDevice};
+pub use device::{Device, NoCode, UnknownDevice};
 pub use dispatch::{LaunchError, WorkgroupId};
 pub use host::{Host, now};
 pub use machine::{Error, Machine, Options};

@@ -177,8 +177,8 @@ impl Machine {
         options: &Options,
         host: Arc<dyn Host>,
     ) -> Result<Self, Error> {
-        let threads =
-            options.threads.or(thread::available_parallelism().ok()).map_or(1, usize::from);
+        let threads = options.threads.or(thread::available_parallelism().ok());
+        let threads = threads.filter(|_| options.schedule.is_none()).map_or(1, usize::from);
         if threads > MAX_THREADS {
             return Err(Error::Threads(threads));
         }

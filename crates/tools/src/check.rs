@@ -6,10 +6,11 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result, bail, ensure};
+use clap::builder::PossibleValuesParser;
 use serde::Serialize;
 use wavesmith_analysis::{Decoder, Platform};
 use wavesmith_object::{CodeObject, demangle, is_spelt};
-use wavesmith_opt::{Code, Complaint, Format, complaints, functions_in};
+use wavesmith_opt::{Code, Complaint, Format, complaints, functions_in, rule_names};
 
 use crate::Console;
 use crate::input::{Input, SourceOptions};
@@ -22,7 +23,8 @@ pub struct CheckOptions {
     kernels: Vec<String>,
 
     /// Do not report this rule; repeat for more
-    #[arg(long = "allow", value_name = "RULE")]
+    #[arg(long = "allow", value_name = "RULE", hide_possible_values = true)]
+    #[arg(value_parser = PossibleValuesParser::new(rule_names()))]
     allowed: Vec<String>,
 
     /// Show at most this many findings of each rule in each function
@@ -115,6 +117,8 @@ pub struct Checker<'a> {
     /// One for each thread.
     decoders: Vec<Decoder>,
     total: Tally,
+    /// The kernels that were asked for, and that no file has had yet.
+    missing: Vec<&'a String>,
 }
 
 impl<'a> Checker<'a> {
@@ -123,13 +127,19 @@ impl<'a> Checker<'a> {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let threads = options.threads.map_or_else(cores, |it| it.get().into());
         let decoders = (0..threads).map(|_| Decoder::default()).collect();
-        Self { options, console, decoders, total: Tally::default() }
+        Self {
+            options,
+            console,
+            decoders,
+            total: Tally::default(),
+            missing: options.kernels.iter().collect(),
+        }
     }
 
     /// Returns the findings that are to be shown.
     pub fn check(&mut self, input: &Input) -> Result<Vec<Finding>> {
         let outcomes = match Format::of(&input.path) {
-            Some(_) => self.options.check_text(input, self.console),
+            Some(_) => self.options.check_text(input, self.console, &mut self.missing),
             None => self.check_objects(input),
         };
         let mut shown = Vec::new();
@@ -142,21 +152,21 @@ impl<'a> Checker<'a> {
         Ok(shown)
     }
 
-    /// Fails if there was nothing to check.
+    /// Fails if there was nothing to check, or a kernel that was asked for was not found.
     pub fn finish(self) -> Result<Tally> {
-        let what = if self.options.kernels.is_empty() { "code" } else { "such kernel" };
-        ensure!(self.total.functions > 0, "there is no {what} to check");
+        ensure!(self.missing.is_empty(), "there is no such kernel to check: {:?}", self.missing[0]);
+        ensure!(self.total.functions > 0, "there is no code to check");
         Ok(self.total)
     }
 
     fn check_objects(&mut self, input: &Input) -> Result<Vec<Outcome>> {
-        let Self { options, console, decoders, .. } = self;
+        let Self { options, console, decoders, missing, .. } = self;
         let entries = input.objects(options.source.for_file(&input.path).target)?;
         let total = entries.iter().map(|entry| entry.bytes.len() as u64).sum();
         let (mut outcomes, mut done) = (Vec::new(), 0);
         for entry in entries {
             let mut functions = functions_in(&CodeObject::parse(&entry.bytes)?)?;
-            functions.retain(|it| options.is_wanted(&it.name));
+            functions.retain(|it| options.is_wanted(&it.name, missing));
             let object = format!("{}: {}", input.name(), entry.id);
             let slots: Vec<OnceLock<Outcome>> = functions.iter().map(|_| OnceLock::new()).collect();
             let next = AtomicUsize::new(0);
@@ -183,11 +193,17 @@ impl<'a> Checker<'a> {
 }
 
 impl CheckOptions {
-    fn is_wanted(&self, symbol: &str) -> bool {
+    fn is_wanted(&self, symbol: &str, missing: &mut Vec<&String>) -> bool {
+        missing.retain(|name| !is_spelt(symbol, name));
         self.kernels.is_empty() || self.kernels.iter().any(|name| is_spelt(symbol, name))
     }
 
-    fn check_text(&self, input: &Input, console: &dyn Console) -> Result<Vec<Outcome>> {
+    fn check_text(
+        &self,
+        input: &Input,
+        console: &dyn Console,
+        missing: &mut Vec<&String>,
+    ) -> Result<Vec<Outcome>> {
         let module = input.module(&self.source)?;
         if !module.unknown_lines.is_empty() {
             module
@@ -196,7 +212,7 @@ impl CheckOptions {
                 .for_each(|it| console.say(&format!("error: {}\n", input.locate(it))));
             bail!("it has errors");
         }
-        let wanted = module.functions.iter().filter(|it| self.is_wanted(&it.name));
+        let wanted = module.functions.iter().filter(|it| self.is_wanted(&it.name, missing));
         let outcomes = wanted.map(|function| {
             let place = |at: usize| {
                 let line = function.nodes[at].line().unwrap_or(0);

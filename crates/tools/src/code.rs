@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use wavesmith_machine::{Device, Fault};
 use wavesmith_object::metadata::KernelMetadata;
 use wavesmith_object::{CodeObject, TargetId, code_objects, demangle, is_spelt, targets_in};
@@ -29,21 +29,21 @@ fn list<T: ToString>(items: &[T]) -> String {
     names.join(", ")
 }
 
+/// Why a file that holds code for these targets, or for none, is of no use.
+pub(crate) fn unusable(held: &[TargetId]) -> anyhow::Error {
+    match held {
+        [] => anyhow!("it holds no GPU code"),
+        _ => anyhow!("it holds code only for {}, which wavesmith does not know", list(held)),
+    }
+}
+
 /// The GPU, and which of the file's targets to use on it.
 fn choose_target(file: &[u8], gpu: Option<Device>) -> Result<(Device, TargetId)> {
     let held = targets_in(file)?;
-    if held.is_empty() {
-        bail!("it holds no GPU code");
-    }
-    let Some(device) =
-        gpu.or_else(|| held.iter().find_map(TargetId::target).map(Device::for_target))
-    else {
-        bail!("it holds code only for {}, which wavesmith cannot run", list(&held));
-    };
-    match device.best_code(&held) {
-        Some(id) => Ok((device, id.clone())),
-        None => bail!("it has no code for {}; it holds {}", device.target, list(&held)),
-    }
+    let device = gpu.or_else(|| held.iter().find_map(TargetId::target).map(Device::for_target));
+    let device = device.filter(|_| !held.is_empty()).ok_or_else(|| unusable(&held))?;
+    let id = device.best_code(&held)?.clone();
+    Ok((device, id))
 }
 
 impl<'a> Code<'a> {
@@ -84,6 +84,11 @@ pub fn find_kernel<'a>(kernels: &'a [(String, usize)], name: &str) -> Result<&'a
             bail!("{name:?} could be any of {}", list(&names))
         }
     }
+}
+
+/// For the context of an error.
+pub fn cannot_launch(symbol: &str) -> String {
+    format!("cannot launch {}", demangle(symbol).escape_debug())
 }
 
 /// A fault's report, with the buffer that its address is near, or a hint if the kernel was given

@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail};
 use wavesmith_asm::{Assembled, Diagnostic, Options};
 use wavesmith_isa::{Target, WaveSize};
-use wavesmith_machine::Device;
+use wavesmith_machine::{Device, NoCode};
 use wavesmith_object::{Entry, Error, LineTable, code_objects, map_file, targets_in};
 use wavesmith_opt::{Format, Module};
 
 use crate::Console;
+use crate::code::unusable;
 
 /// A stream has to be held in memory, unlike a file.
 const MAX_STREAM_BYTES: u64 = 256 << 20;
@@ -131,12 +132,11 @@ impl Input {
             _ => error.into(),
         })?;
         if objects.is_empty() {
-            let held: Vec<_> = targets_in(self)?.iter().map(ToString::to_string).collect();
-            match (held.join(", "), gpu) {
-                (held, _) if held.is_empty() => bail!("it holds no GPU code"),
-                (held, Some(gpu)) => bail!("it has no code for {gpu}; it holds {held}"),
-                (held, None) => bail!("it holds code only for {held}, which wavesmith cannot read"),
-            }
+            let held = targets_in(self)?;
+            return Err(match gpu.filter(|_| !held.is_empty()) {
+                Some(gpu) => NoCode { gpu, held }.into(),
+                None => unusable(&held),
+            });
         }
         Ok(objects)
     }

@@ -11,7 +11,6 @@ pub mod input;
 pub mod listing;
 pub mod npy;
 pub mod optimise;
-pub mod output;
 pub mod rewrite;
 pub mod rocroller;
 

@@ -5,8 +5,8 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, anyhow};
 use wavesmith_observe::check::{Finding, Log, Suppressions, Totals};
+use wavesmith_output::{OutputFile, Outputs};
 use wavesmith_tools::input::Input;
-use wavesmith_tools::output::OutputFile;
 
 use crate::terminal::say;
 
@@ -41,11 +41,11 @@ pub struct CheckOptions {
 
 impl CheckOptions {
     /// Refuses now what would otherwise fail only after the run.
-    pub fn findings(&self) -> Result<Option<Findings>> {
-        let report = self.report.as_deref().map(OutputFile::create).transpose()?;
+    pub fn findings(&self, outputs: &mut Outputs) -> Result<Option<Findings>> {
+        let report = outputs.optional(self.report.as_deref())?;
         let mut suppressions = Suppressions::default();
         if let Some(path) = &self.suppressions {
-            report.iter().try_for_each(|report| report.spare(path))?;
+            outputs.spare(path)?;
             let input = Input::read(path)?;
             let read = || str::from_utf8(&input)?.parse().map_err(|cause| anyhow!("{cause}"));
             suppressions = read().with_context(|| path.display().to_string())?;
@@ -75,12 +75,14 @@ impl Findings {
         self.log.count(totals);
     }
 
-    /// Sums them up, and returns the exit status that they call for, if any.
-    pub fn finish(self) -> Result<Option<ExitCode>> {
+    /// The exit status that they call for, if any.
+    pub fn status(&self) -> Option<ExitCode> {
+        self.log.has_findings().then_some(FINDINGS_STATUS.into())
+    }
+
+    /// Sums them up.
+    pub fn finish(self) -> Result<()> {
         say(&format!("check: {}", self.log));
-        if let Some(report) = self.report {
-            report.commit_bytes(format!("{:#}\n", self.log.sarif()).as_bytes())?;
-        }
-        Ok(self.log.has_findings().then_some(FINDINGS_STATUS.into()))
+        self.report.map_or(Ok(()), |report| report.commit_bytes(self.log.sarif().as_bytes()))
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use wavesmith_machine::{Device, EngineKind, Stats, Stepping};
-use wavesmith_tools::output::OutputFile;
+use wavesmith_output::{OutputFile, Outputs};
 
 /// How GPU code is executed, and what is reported about it.
 #[derive(clap::Args)]
@@ -61,14 +61,14 @@ impl ExecOptions {
     }
 
     /// Refuses now what would otherwise fail only after the run.
-    pub fn check(&self) -> anyhow::Result<()> {
+    pub fn check(&self, outputs: &mut Outputs) -> anyhow::Result<()> {
         self.engine.resolve()?;
-        self.stats.as_deref().map(OutputFile::create).transpose().map(drop)
+        outputs.optional(self.stats.as_deref()).map(drop)
     }
 
     /// How many worker threads to have, given what a configuration file asks for.
     pub fn threads(&self, configured: Option<NonZeroUsize>) -> Option<NonZeroUsize> {
-        self.schedule_seed.map(|_| NonZeroUsize::MIN).or(self.threads).or(configured)
+        self.threads.or(configured)
     }
 
     /// Whether code is to be rewritten for `device`.

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use wavesmith_machine::Device;
 use wavesmith_machine::config::MachineConfig;
+use wavesmith_output::Outputs;
 use wavesmith_tools::input::Input;
 
 #[derive(clap::Args)]
@@ -32,10 +33,11 @@ pub struct Requested {
 }
 
 impl GpuOptions {
-    pub fn requested(&self) -> Result<Requested> {
+    pub fn requested(&self, outputs: &mut Outputs) -> Result<Requested> {
         let Some(path) = &self.config else {
             return Ok(Requested { device: self.gpu.clone(), ..Requested::default() });
         };
+        outputs.spare(path)?;
         let input = Input::read(path)?;
         let read = || Ok(str::from_utf8(&input)?.parse::<MachineConfig>()?);
         let config = Result::<_>::with_context(read(), || path.display().to_string())?;

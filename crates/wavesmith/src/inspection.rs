@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use wavesmith_machine::{Interval, printable};
 use wavesmith_observe::capture::Captured;
 use wavesmith_observe::{Inspect, profile, trace};
-use wavesmith_tools::output::OutputFile;
+use wavesmith_output::{OutputFile, Outputs};
 
 use crate::terminal::say;
 
@@ -65,9 +65,8 @@ impl InspectOptions {
 
     /// What the observers need to know, and what gathers their records. This refuses now what would
     /// otherwise fail only after the run.
-    pub fn prepare(&self) -> Result<(Inspect, Inspection)> {
-        let create = |path: &Option<PathBuf>| path.as_deref().map(OutputFile::create).transpose();
-        let mut capture = create(&self.capture)?;
+    pub fn prepare(&self, outputs: &mut Outputs) -> Result<(Inspect, Inspection)> {
+        let mut capture = outputs.optional(self.capture.as_deref())?;
         let options = Inspect {
             skips_others: false,
             profile: !self.profiles.is_empty(),
@@ -76,12 +75,12 @@ impl InspectOptions {
             capture: capture.as_mut().map(OutputFile::share).transpose()?,
             poison: self.poison,
         };
-        let profiles = self.profiles.iter().map(|path| OutputFile::create(path));
+        let profiles = self.profiles.iter().map(|path| outputs.create(path));
         let inspection = Inspection {
             profiles: profiles.collect::<Result<_>>()?,
             gatherer: profile::Gatherer::default(),
             printer: self.is_tracing().then(trace::Printer::default),
-            trace_file: create(&self.trace_file)?.map(BufWriter::new),
+            trace_file: outputs.optional(self.trace_file.as_deref())?.map(BufWriter::new),
             trace_error: None,
             capture,
             captured: None,

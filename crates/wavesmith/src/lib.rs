@@ -24,7 +24,7 @@ struct CommandLine {
 }
 
 /// Runs the command line. The exit status is 0 when done, 1 for bad input or a fault in the
-/// guest, and 2 for wrong usage.
+/// guest, 2 for wrong usage, and 66 for findings.
 pub fn main() -> ExitCode {
     CommandLine::parse().command.execute().unwrap_or_else(|error| {
         terminal::say(&format!("{error:#}"));

@@ -5,9 +5,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 use wavesmith_machine::{Interval, Selection, WorkgroupBox};
 use wavesmith_observe::{Options, Record};
+use wavesmith_output::Outputs;
 
 use crate::checking::{CheckOptions, Findings};
 use crate::inspection::{InspectOptions, Inspection};
+use crate::terminal::say;
 
 /// What is observed.
 #[derive(clap::Args)]
@@ -35,14 +37,14 @@ pub struct ObserveOptions {
 impl ObserveOptions {
     /// What the observers need to know, and what gathers their records. This refuses now what would
     /// otherwise fail only after the run.
-    pub fn prepare(&self) -> Result<(Options, Collector)> {
+    pub fn prepare(&self, outputs: &mut Outputs) -> Result<(Options, Collector)> {
         let selection = Selection {
             kernels: self.kernels.clone(),
             dispatches: self.dispatches.clone(),
             workgroups: self.workgroups.clone(),
         };
-        let (inspect, inspection) = self.inspect.prepare()?;
-        let collector = Collector { findings: self.checking.findings()?, inspection };
+        let (inspect, inspection) = self.inspect.prepare(outputs)?;
+        let collector = Collector { findings: self.checking.findings(outputs)?, inspection };
         Ok((Options { selection, check: self.checking.check, inspect }, collector))
     }
 }
@@ -65,10 +67,20 @@ impl Collector {
         }
     }
 
-    /// Writes the reports, even after a fault. Returns the exit status that they call for, if any.
-    pub fn finish(&mut self) -> Result<Option<ExitCode>> {
-        let verdict = self.findings.take().map_or(Ok(None), Findings::finish);
-        std::mem::take(&mut self.inspection).finish()?;
-        verdict
+    /// Writes the reports, even if the run has failed. Returns the exit status that findings call
+    /// for, which goes before any error's.
+    pub fn finish(&mut self, run: Result<()>) -> Result<Option<ExitCode>> {
+        let findings = self.findings.take();
+        let verdict = findings.as_ref().and_then(Findings::status);
+        let outcomes = [
+            run,
+            findings.map_or(Ok(()), Findings::finish),
+            std::mem::take(&mut self.inspection).finish(),
+        ];
+        match outcomes.into_iter().collect::<Result<()>>() {
+            Err(error) if verdict.is_some() => say(&format!("{error:#}")),
+            outcome => outcome?,
+        }
+        Ok(verdict)
     }
 }

@@ -8,8 +8,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use wavesmith_gemm::{Limit, VerifyError};
+use wavesmith_output::Outputs;
 use wavesmith_tools::input::Input;
-use wavesmith_tools::output::OutputFile;
 use wavesmith_tools::rocroller::{self, COMPOUNDS, Group, SETTINGS, Settings, Unsupported, lookup};
 
 use crate::terminal::{Terminal, with_progress};
@@ -111,8 +111,11 @@ impl CommandLine {
     }
 }
 
-fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
-    OutputFile::create(path)?.commit_bytes(contents.as_ref())?;
+/// No file may replace that of `--config`.
+fn write(line: &CommandLine, path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
+    let mut outputs = Outputs::default();
+    line.file("config").map_or(Ok(()), |config| outputs.spare(config))?;
+    outputs.create(path)?.commit_bytes(contents.as_ref())?;
     Ok(writeln!(std::io::stdout(), "Wrote: {}", path.display())?)
 }
 
@@ -138,11 +141,11 @@ fn run() -> Result<()> {
     let mut settings = line.settings()?;
     let is_solution = |group| matches!(group, Group::Solution | Group::Within(_));
     if let Some(path) = line.file("example") {
-        write(path, settings.write(is_solution))?;
+        write(&line, path, settings.write(is_solution))?;
     }
     if let Some(path) = line.file("exampleProblem") {
         let is_problem = |group| [Group::Problem, Group::Within("types")].contains(&group);
-        write(path, settings.write(is_problem))?;
+        write(&line, path, settings.write(is_problem))?;
     }
     if !line.has("generate") && !line.has("validate") {
         return Ok(());
@@ -163,8 +166,12 @@ fn run() -> Result<()> {
             "{} would be replaced by its settings",
             path.display()
         );
-        write(path, if option == "asm" { kernel.assembly().into() } else { object.clone() })?;
-        write(&path.with_extension("yaml"), settings.write(is_solution))?;
+        write(&line, &path.with_extension("yaml"), settings.write(is_solution))?;
+        write(
+            &line,
+            path,
+            if option == "asm" { kernel.assembly().into() } else { object.clone() },
+        )?;
     }
     if line.has("validate") && !settings.is_on("no-check") {
         let loaded = line

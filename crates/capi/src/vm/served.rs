@@ -57,10 +57,6 @@ pub(super) struct Served {
 
 impl Served {
     pub fn new(config: &MachineConfig) -> Result<Self> {
-        if config.gpus > Gpus::MAX_COUNT {
-            let cause = format!("at vm.gpu.num_gpus: the limit is {}", Gpus::MAX_COUNT);
-            return fail(ROCJITSU_STATUS_INVALID_ARGUMENT, cause);
-        }
         let gpus = Gpus::new(config.device.clone(), config.gpus);
         let served = Self {
             gpus,

@@ -1,8 +1,7 @@
 //! A machine that its caller steps.
 
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io::{BufReader, BufWriter};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -16,6 +15,7 @@ use wavesmith_memory::{AddressSpace, MissPolicy};
 use wavesmith_object::{
     CodeObject, KernelDescriptor, code_objects, descriptor, map_file, targets_in,
 };
+use wavesmith_output::OutputFile;
 
 use crate::status::*;
 
@@ -125,13 +125,7 @@ impl Standalone {
     pub fn load(&mut self, file: &[u8]) -> Result {
         let invalid = ROCJITSU_STATUS_INVALID_CODE_OBJECT;
         let (device, held) = (self.runtime.device(), targets_in(file).or_status(invalid)?);
-        let Some(chosen) = device.best_code(&held) else {
-            let held: Vec<_> = held.iter().map(ToString::to_string).collect();
-            return fail(
-                invalid,
-                format!("there is no code for {}, only [{}]", device.target, held.join(", ")),
-            );
-        };
+        let chosen = device.best_code(&held).or_status(invalid)?;
         for entry in code_objects(file, |id| id == chosen).or_status(invalid)? {
             let module =
                 checked(self.runtime.load(&CodeObject::parse(&entry.bytes).or_status(invalid)?))?;
@@ -162,15 +156,9 @@ impl Standalone {
         let save = || -> std::result::Result<(), Box<dyn std::error::Error>> {
             let mut checkpoint = self.runtime.machine().checkpoint()?;
             checkpoint.attachment = rmp_serde::to_vec(&self.saved)?;
-            if path.metadata().is_ok_and(|existing| !existing.is_file()) {
-                return Err("a checkpoint can replace only a regular file".into());
-            }
-            let path = Path::new(".").join(path);
-            let mut draft = tempfile::Builder::new()
-                .permissions(Permissions::from_mode(0o666))
-                .tempfile_in(path.parent().unwrap_or(&path))?;
-            checkpoint.write(BufWriter::new(&mut draft))?;
-            Ok(draft.persist(path).map(drop)?)
+            let mut file = OutputFile::create(path).map_err(|error| format!("{error:#}"))?;
+            checkpoint.write(BufWriter::new(&mut file))?;
+            Ok(file.commit().map_err(|error| format!("{error:#}"))?)
         };
         save().or_status(ROCJITSU_STATUS_ERROR)
     }

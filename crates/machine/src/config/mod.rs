@@ -14,6 +14,8 @@ use wavesmith_isa::Target;
 
 use crate::Device;
 
+/// The most GPUs that a program can be given.
+pub const MAX_GPUS: u32 = 32;
 const MAX_FILE_BYTES: usize = 16 << 20;
 
 /// What a configuration file asks for. Parse the file's text to get one.
@@ -76,12 +78,17 @@ impl FromStr for MachineConfig {
             warnings.push("wait_checking has no effect; `wavesmith check` checks waits".into());
         }
 
+        let gpus = file.vm.gpu.num_gpus.map_or(1, widen);
+        if gpus > MAX_GPUS {
+            let cause = format!("{gpus} GPUs are above the limit of {MAX_GPUS}");
+            return Err(ConfigError::new("vm.gpu.num_gpus", &cause));
+        }
         let mut device = base_device(&file.vm)?;
         let census = file.topology.as_ref().map(topology::survey).transpose()?;
         describe(&mut device, &file.vm.gpu.device, census.as_ref())?;
         Ok(Self {
             device,
-            gpus: file.vm.gpu.num_gpus.map_or(1, widen),
+            gpus,
             threads: NonZeroUsize::new(file.cpu_thread_budget),
             max_steps: file.max_ticks,
             is_clocked: file.exec_mode == "clocked",

@@ -112,6 +112,16 @@ pub(crate) fn has_workgroup_processors(target: Target) -> bool {
     !matches!(target.generation(), Generation::Gfx9 | Generation::Gfx1250)
 }
 
+/// A file has nothing that a GPU runs.
+#[derive(Debug, thiserror::Error)]
+#[error("it has no code for {gpu}; it holds {}", Vec::from_iter(held.iter().map(TargetId::to_string)).join(", "))]
+pub struct NoCode {
+    /// The GPU's target.
+    pub gpu: Target,
+    /// The file's.
+    pub held: Vec<TargetId>,
+}
+
 impl Device {
     /// Every product that we can present.
     pub fn presets() -> impl Iterator<Item = Self> {
@@ -156,10 +166,12 @@ impl Device {
     }
 
     /// Which of a file's targets suits it best, if any runs on it.
-    pub fn best_code<'a>(&self, held: &'a [TargetId]) -> Option<&'a TargetId> {
+    pub fn best_code<'a>(&self, held: &'a [TargetId]) -> Result<&'a TargetId, NoCode> {
         let usable =
             held.iter().filter(|id| id.target().is_some_and(|code| self.target.runs(code)));
-        usable.min_by_key(|id| (id.target() != Some(self.target), id.xnack == Some(!self.xnack)))
+        usable
+            .min_by_key(|id| (id.target() != Some(self.target), id.xnack == Some(!self.xnack)))
+            .ok_or_else(|| NoCode { gpu: self.target, held: held.into() })
     }
 
     fn named(name: &str) -> Option<Self> {

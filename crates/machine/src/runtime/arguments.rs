@@ -5,10 +5,12 @@ use wavesmith_object::descriptor::{GROUP_SEGMENT_FIXED_SIZE, KERNARG_SIZE};
 use wavesmith_object::metadata::{Argument, KernelMetadata};
 use wavesmith_semantics::aperture;
 
-use super::Config;
+use super::{Config, Parameter};
 use crate::packet::Launch;
 
 const MAX_KERNARG_BYTES: u64 = 1 << 20;
+/// How deep a caller should let [`Value::Struct`]s nest.
+pub const MAX_STRUCT_DEPTH: usize = 16;
 
 /// The value of one argument.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -82,19 +84,6 @@ impl Value {
         };
         format!("{noun} of {} bytes", self.bytes().map_or(0, |(bytes, _)| bytes.len()))
     }
-
-    /// Whether it can be of the argument's type. Only OpenCL's metadata names types.
-    fn suits(&self, argument: &Argument) -> bool {
-        let type_name = argument.type_name.as_deref().unwrap_or_default();
-        let is_float = matches!(type_name, "half" | "float" | "double");
-        let is_integer =
-            matches!(type_name.trim_start_matches('u'), "char" | "short" | "int" | "long");
-        match self {
-            Self::Integer(_) => !is_float,
-            Self::Float(_) => !is_integer && argument.kind == "by_value",
-            _ => true,
-        }
-    }
 }
 
 fn pack(values: &[Value]) -> Result<(Vec<u8>, usize), ArgumentError> {
@@ -150,7 +139,7 @@ pub(super) fn check_sizes(
 pub(super) fn lay_out(
     values: &[Value],
     descriptor: &KernelDescriptor,
-    metadata: Option<&KernelMetadata>,
+    (metadata, parameters): (Option<&KernelMetadata>, &[Parameter]),
     launch: &mut Launch,
     queue: u64,
 ) -> Result<Vec<u8>, ArgumentError> {
@@ -187,6 +176,7 @@ pub(super) fn lay_out(
             expected: describe(argument),
             given: value.describe(),
         };
+        let admits = |at: usize| parameters.get(at).is_none_or(|it| it.class.admits(value));
         match (argument.kind.as_str(), value) {
             ("dynamic_shared_pointer", &Value::Lds(bytes)) => {
                 let alignment = argument.pointee_align.unwrap_or(16).max(1);
@@ -197,7 +187,7 @@ pub(super) fn lay_out(
             }
             ("dynamic_shared_pointer", _) | (_, Value::Lds(_)) => return Err(mismatch()),
             ("by_value" | "global_buffer", _) => match value.bytes()?.0 {
-                bytes if bytes.len() == argument.size as usize && value.suits(argument) => {
+                bytes if bytes.len() == argument.size as usize && admits(position - 1) => {
                     store(argument, &bytes);
                 }
                 _ => return Err(mismatch()),

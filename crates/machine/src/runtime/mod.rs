@@ -22,6 +22,7 @@
 mod arguments;
 mod loan;
 mod module;
+mod parameters;
 mod run;
 mod stream;
 
@@ -29,9 +30,10 @@ use std::ops::Range;
 use std::sync::{Arc, Condvar, Mutex};
 use std::{io, mem};
 
-pub use arguments::{ArgumentError, Value};
+pub use arguments::{ArgumentError, MAX_STRUCT_DEPTH, Value};
 pub use loan::{Loan, merged};
 pub use module::{Config, Module};
+pub use parameters::{Class, Parameter, parameters};
 pub use stream::Stream;
 use wavesmith_isa::Target;
 pub use wavesmith_memory::Span;

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use wavesmith_object::descriptor::{GROUP_SEGMENT_FIXED_SIZE, PRIVATE_SEGMENT_FIXED_SIZE};
 use wavesmith_object::metadata::{KernelMetadata, Metadata};
-use wavesmith_object::{CodeObject, DebugInfo, Kernel};
+use wavesmith_object::{CodeObject, DebugInfo, Kernel, LineTable};
 
 use super::arguments::{self, ArgumentError, Value};
-use super::{Error, FIRST_ADDRESS, PAGE, Runtime};
+use super::{Error, FIRST_ADDRESS, PAGE, Parameter, Runtime, parameters};
 use crate::packet::Launch;
 
 const KERNARG_ALIGNMENT: u64 = 256;
@@ -65,15 +65,17 @@ impl Config {
 impl Runtime {
     /// Loads and relocates a code object.
     pub fn load(&mut self, object: &CodeObject) -> Result<Module, Error> {
-        self.load_with(object, DebugInfo::of(object))
+        self.load_with(object, None)
     }
 
-    /// Like [`load`](Self::load), with source lines from elsewhere than the code object.
+    /// Like [`load`](Self::load), for a code object that may come with the lines of its assembly.
     pub fn load_with(
         &mut self,
         object: &CodeObject,
-        debug_info: Option<DebugInfo>,
+        lines: Option<LineTable>,
     ) -> Result<Module, Error> {
+        let debug_info =
+            lines.map_or_else(|| DebugInfo::of(object), |it| DebugInfo::assembled(object, it));
         let (code, device) = (object.target(), self.device.target);
         if !device.runs(code) {
             return Err(Error::Target { code, device });
@@ -124,14 +126,19 @@ impl Runtime {
     ) -> Result<Launch, Error> {
         let kernel = module.kernels.iter().find(|kernel| kernel.name == name);
         let kernel = kernel.ok_or_else(|| Error::NoKernel(name.into()))?;
-        self.prepare_kernel(module, (kernel, module.metadata.kernel(name)), config, values)
+        let metadata = module.metadata.kernel(name);
+        self.prepare_kernel(module, (kernel, metadata, &parameters(name, metadata)), config, values)
     }
 
     /// Like [`prepare`](Self::prepare), for a kernel of the module that has been found already.
     pub fn prepare_kernel(
         &mut self,
         module: &Module,
-        (Kernel { address, descriptor, .. }, metadata): (&Kernel, Option<&KernelMetadata>),
+        (Kernel { address, descriptor, .. }, metadata, parameters): (
+            &Kernel,
+            Option<&KernelMetadata>,
+            &[Parameter],
+        ),
         config: &Config,
         values: &[Value],
     ) -> Result<Launch, Error> {
@@ -146,7 +153,8 @@ impl Runtime {
             launch.cluster = arguments::check_sizes(config, metadata)?;
         }
         let queue = self.own_stream()?.0.address;
-        let bytes = arguments::lay_out(values, descriptor, metadata, &mut launch, queue)?;
+        let bytes =
+            arguments::lay_out(values, descriptor, (metadata, parameters), &mut launch, queue)?;
         // Compilers widen their loads of arguments, past the last.
         let len = (bytes.len() as u64 + 64).next_multiple_of(KERNARG_ALIGNMENT);
         if self.kernargs_used + len > self.kernargs.end - self.kernargs.start {

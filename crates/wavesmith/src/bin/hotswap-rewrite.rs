@@ -5,8 +5,8 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use wavesmith_object::map_file;
+use wavesmith_output::OutputFile;
 use wavesmith_rewrite::hotswap::{self, ENTRY_TRAMPOLINES, STRICT_MODE, Status};
-use wavesmith_tools::output::OutputFile;
 
 const USAGE: &str = "usage: hotswap-rewrite <elf_file> <source_isa> <target_isa> \
 [--entry-trampolines] [--strict-mode] [--bad-options-size] [--bad-options-flags] [--zero-size] \

@@ -5,8 +5,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use wavesmith_asm::Assembled;
+use wavesmith_output::Outputs;
 use wavesmith_tools::input::{Input, SourceOptions};
-use wavesmith_tools::output::OutputFile;
 
 use crate::terminal::Terminal;
 
@@ -28,12 +28,13 @@ pub struct Asm {
 
 impl Asm {
     pub fn execute(self) -> Result<ExitCode> {
-        let output = OutputFile::create(&self.output)?;
-        output.spare(&self.file)?;
+        let mut outputs = Outputs::default();
+        let output = outputs.create(&self.output)?;
+        outputs.spare(&self.file)?;
         let options = self.source.for_file(&self.file);
         let Assembled { object, included, .. } =
             Input::read(&self.file)?.assemble(&options, &Terminal)?;
-        included.iter().try_for_each(|path| output.spare(path))?;
+        included.iter().try_for_each(|path| outputs.spare(path))?;
         output.commit_bytes(&object).map(|()| ExitCode::SUCCESS)
     }
 }

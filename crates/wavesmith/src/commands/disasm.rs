@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use wavesmith_output::Outputs;
 use wavesmith_tools::input::Input;
 use wavesmith_tools::listing::ListingOptions;
-use wavesmith_tools::output::OutputFile;
 
 use crate::terminal::{Terminal, to_stdout, with_progress};
 
@@ -31,8 +31,9 @@ impl Disasm {
         let input = Input::read(&self.file)?;
         match &self.output {
             Some(path) => {
-                let mut output = OutputFile::create(path)?;
-                output.spare(&self.file)?;
+                let mut outputs = Outputs::default();
+                let mut output = outputs.create(path)?;
+                outputs.spare(&self.file)?;
                 with_progress("disassembling", || {
                     self.listing.write(input, &mut output, &Terminal)
                 })?;

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use wavesmith_gemm::generate;
+use wavesmith_opt::Format;
+use wavesmith_output::Outputs;
 use wavesmith_tools::gemm::{self, GemmOptions, ProblemOptions, summarise};
-use wavesmith_tools::output::OutputFile;
 
 use crate::terminal::{print, with_progress};
 
@@ -24,12 +25,12 @@ pub struct Gemm {
     problem: ProblemOptions,
 
     #[command(flatten)]
-    outputs: Outputs,
+    results: Results,
 }
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Results")]
-struct Outputs {
+struct Results {
     /// Write a code object, or assembly if the name ends in .s
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -53,14 +54,11 @@ struct Outputs {
 
 impl Gemm {
     pub fn execute(self) -> Result<ExitCode> {
-        let Outputs { output, host, lds_report, verify, threads } = &self.outputs;
-        let files = [output, host, lds_report].map(|path| path.as_deref().map(OutputFile::create));
-        let [code_file, host_file, report_file] = files.map(Option::transpose);
+        let Results { output, host, lds_report, verify, threads } = &self.results;
+        let mut outputs = Outputs::default();
+        let [code_file, host_file, report_file] =
+            [output, host, lds_report].map(|path| outputs.optional(path.as_deref()));
         let files = [code_file?, host_file?, report_file?];
-        for (at, file) in files.iter().flatten().enumerate() {
-            let is_repeated = files.iter().flatten().take(at).any(|it| it.replaces_same(file));
-            ensure!(!is_repeated, "{} is named for two results", file.path().display());
-        }
 
         let start = Instant::now();
         let kernel = generate(&self.kernel.options())?;
@@ -77,8 +75,7 @@ impl Gemm {
             summary += "\nverified on the emulator: D matches the reference, and LDS addresses the model\n";
         }
 
-        let is_text =
-            |path: &PathBuf| path.extension().is_some_and(|it| it.eq_ignore_ascii_case("s"));
+        let is_text = |path: &PathBuf| Format::of(path) == Some(Format::Assembly);
         let contents: [&dyn Fn() -> Result<Vec<u8>>; 3] = [
             &|| {
                 Ok(if output.iter().any(is_text) {

@@ -6,9 +6,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 use wavesmith_opt::Format;
 use wavesmith_opt::passes::PASSES;
+use wavesmith_output::OutputFile;
 use wavesmith_tools::input::Input;
 use wavesmith_tools::optimise::OptimiseOptions;
-use wavesmith_tools::output::OutputFile;
 
 use crate::terminal::{Terminal, print, with_progress};
 

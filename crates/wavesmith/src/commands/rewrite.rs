@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use wavesmith_opt::Format;
+use wavesmith_output::{OutputFile, Outputs};
 use wavesmith_tools::input::Input;
-use wavesmith_tools::output::OutputFile;
 use wavesmith_tools::rewrite::RewriteOptions;
 
 use crate::terminal::{Terminal, to_stdout, with_progress};
@@ -19,7 +20,7 @@ pub struct Rewrite {
     /// A code object, an offload bundle, or a program or library that holds GPU code
     file: PathBuf,
 
-    /// The file to write, which may be the input
+    /// The file to write, which may be the input unless that is assembly
     #[arg(short, long, value_name = "OUT", required_unless_present = "dry_run")]
     output: Option<PathBuf>,
 
@@ -42,7 +43,11 @@ pub struct Rewrite {
 impl Rewrite {
     pub fn execute(self) -> Result<ExitCode> {
         let path = self.output.as_deref().filter(|_| !self.dry_run);
-        let output = path.map(OutputFile::create).transpose()?;
+        let mut outputs = Outputs::default();
+        let output = outputs.optional(path)?;
+        if Format::of(&self.file).is_some() {
+            outputs.spare(&self.file)?;
+        }
         let input = Input::read(&self.file)?;
         let (bytes, report) =
             with_progress("rewriting", || self.options.rewrite(input, &Terminal))?;

@@ -48,6 +48,30 @@ fn check_reads_code_objects() {
 }
 
 #[test]
+fn check_follows_a_short_computed_jump_in_text_and_in_code() {
+    let source = ".type f,@function\nf: ds_read_b32 v1, v0\ns_getpc_b64 s[0:1]\n\
+        s_add_u32 s0, s0, 16\ns_addc_u32 s1, s1, 0\ns_setpc_b64 s[0:1]\ns_endpgm\n\
+        v_mul_f32 v2, v1, v1\ns_endpgm\n";
+    let lines = ["asm k.s --gpu gfx942 -o k.co", "check k.co", "check k.s --gpu gfx942"];
+    for outcome in outcomes(source, &lines).into_iter().skip(1) {
+        outcome.exits_with(66).prints(&["missing-wait: 1 in 1"]);
+    }
+}
+
+#[test]
+fn a_mistyped_name_or_an_output_over_the_source_is_refused() {
+    let lines = [
+        ("check k.s --gpu gfx942 --kernel f --kernel typo", 1, "\"typo\""),
+        ("check k.s --gpu gfx942 --allow missing-waits", 2, "missing-wait"),
+        ("rewrite k.s -o k.s", 1, "would replace the source"),
+    ];
+    let all = outcomes(".type f,@function\nf: s_endpgm\n", &lines.map(|it| it.0));
+    for (outcome, (_, status, text)) in all.into_iter().zip(lines) {
+        outcome.exits_with(status).reports(&[text]);
+    }
+}
+
+#[test]
 fn check_reports_in_order_on_any_number_of_threads() {
     let function = |n| format!(".type f{n},@function\nf{n}:\n{SOURCE}s_setpc_b64 s[30:31]\n");
     let source: String = (0..3).map(function).collect();

@@ -10,6 +10,8 @@ use anyhow::{Context, Result};
 use arguments::{Arguments, USAGE};
 use wavesmith_opt::passes::PASSES;
 use wavesmith_opt::{Format, Function, Invocation, Module, verify};
+use wavesmith_output::OutputFile;
+use wavesmith_tools::input::Input;
 
 fn main() -> ExitCode {
     let words: Vec<String> =
@@ -38,7 +40,7 @@ fn main() -> ExitCode {
 fn run(arguments: &Arguments) -> Result<String> {
     let path = arguments.file.as_ref().context("no input file; see --help")?;
     let name = || path.display().to_string();
-    let source = std::fs::read(path).with_context(|| format!("cannot read {}", name()))?;
+    let source = Input::read(path)?;
     let format = Format::of(path).unwrap_or(Format::Ir);
     let source = String::from_utf8_lossy(&source);
     let default = (!source.contains(".amdgcn_target")).then(|| "gfx1250".parse()).transpose()?;
@@ -81,7 +83,7 @@ fn run(arguments: &Arguments) -> Result<String> {
         String::new()
     };
     let Some(output) = &arguments.output else { return Ok(banner + &text) };
-    std::fs::write(output, text).with_context(|| format!("cannot write {}", output.display()))?;
+    OutputFile::create(output)?.commit_bytes(text.as_bytes())?;
     Ok(banner)
 }
 
@@ -128,6 +130,6 @@ fn transform(module: &mut Module, arguments: &Arguments) -> Result<()> {
     }
     let mut dumps = dumps.iter().filter(|it| !it.1.is_empty());
     dumps.try_for_each(|(name, text)| {
-        std::fs::write(name, text).with_context(|| format!("cannot write {name}"))
+        OutputFile::create(name.as_ref())?.commit_bytes(text.as_bytes())
     })
 }

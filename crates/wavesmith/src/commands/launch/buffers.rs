@@ -3,16 +3,15 @@
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
-use wavesmith_machine::runtime::{Runtime, Value};
+use anyhow::{Context, Result, ensure};
+use wavesmith_machine::runtime::{MAX_STRUCT_DEPTH, Runtime, Value};
 use wavesmith_observe::check::Heap;
+use wavesmith_output::{OutputFile, Outputs};
 use wavesmith_tools::input::Input;
 use wavesmith_tools::npy::{ArrayType, read_header};
-use wavesmith_tools::output::OutputFile;
 
 use super::kernarg::Kernarg;
 
-const MAX_STRUCT_DEPTH: usize = 16;
 const COPY_BYTES: usize = 1 << 20;
 
 fn is_npy(path: &Path) -> bool {
@@ -38,7 +37,14 @@ impl Buffers {
         runtime: &mut Runtime,
         words: &[Kernarg],
         poison: bool,
+        outputs: &mut Outputs,
     ) -> Result<(Self, Vec<Value>)> {
+        // Only a buffer may replace the file of a buffer.
+        for word in words {
+            if let Kernarg::In { from, .. } = word {
+                outputs.have_spared(from)?;
+            }
+        }
         let mut buffers = Self::default();
         let (mut values, mut enclosing) = (Vec::new(), Vec::<Vec<Value>>::new());
         for word in words {
@@ -58,7 +64,7 @@ impl Buffers {
                 }
                 Kernarg::In { from, to } => {
                     let loaded = load(runtime, from)?;
-                    buffers.add(from, loaded, to.as_deref())?
+                    buffers.add(from, loaded, outputs.optional(to.as_deref())?)?
                 }
                 Kernarg::Out { to, element, shape } => {
                     let array = ArrayType::plain(element.npy, shape.clone());
@@ -68,7 +74,7 @@ impl Buffers {
                     if poison {
                         wavesmith_observe::poison(runtime.space(), address, len)?;
                     }
-                    buffers.add(to, (address, array), Some(to))?
+                    buffers.add(to, (address, array), Some(outputs.create(to)?))?
                 }
             };
             values.push(value);
@@ -84,6 +90,7 @@ impl Buffers {
         position: usize,
         address: u64,
         out: &Kernarg,
+        outputs: &mut Outputs,
     ) -> Result<()> {
         let Kernarg::Out { to, element, shape } = out else {
             unreachable!("{out:?} names no type")
@@ -95,7 +102,7 @@ impl Buffers {
             is_mapped(address) && is_mapped(address.saturating_add(len.saturating_sub(1))),
             "argument {position} does not point to {len} bytes"
         );
-        self.add(to, (address, array), Some(to))?;
+        self.add(to, (address, array), Some(outputs.create(to)?))?;
         self.0.last_mut().into_iter().for_each(|buffer| buffer.is_whole = false);
         Ok(())
     }
@@ -104,18 +111,8 @@ impl Buffers {
         &mut self,
         name: &Path,
         (address, array): (u64, ArrayType),
-        to: Option<&Path>,
+        output: Option<OutputFile>,
     ) -> Result<Value> {
-        let output = to.map(OutputFile::create).transpose()?;
-        if let Some(output) = &output
-            && self
-                .0
-                .iter()
-                .filter_map(|buffer| buffer.output.as_ref())
-                .any(|o| o.replaces_same(output))
-        {
-            bail!("two buffers would be saved as {}", output.path().display());
-        }
         let name = name.display().to_string();
         self.0.push(Buffer { name, address, len: array.bytes()?, is_whole: true, array, output });
         Ok(Value::pointer(address))

@@ -19,10 +19,11 @@ use replay::Save;
 use wavesmith_machine::runtime::{Config, Error, Runtime};
 use wavesmith_machine::{Options, Schedule, Stats, packet};
 use wavesmith_object::metadata::KernelMetadata;
-use wavesmith_object::{CodeObject, DebugInfo, LineTable, demangle};
+use wavesmith_object::{CodeObject, LineTable};
 use wavesmith_observe::Observers;
 use wavesmith_observe::capture::{Replay, is_capture};
 use wavesmith_observe::check::Heap;
+use wavesmith_output::Outputs;
 use wavesmith_tools::Console;
 use wavesmith_tools::code::{self, Code, find_kernel};
 use wavesmith_tools::input::Input;
@@ -30,7 +31,7 @@ use wavesmith_tools::input::Input;
 use crate::exec::ExecOptions;
 use crate::gpu::{GpuOptions, Requested};
 use crate::observed::ObserveOptions;
-use crate::terminal::{Terminal, say, with_progress};
+use crate::terminal::{Terminal, with_progress};
 
 const KERNARG_HELP: &str = "\
 Kernel arguments:
@@ -109,27 +110,30 @@ struct Prepared {
 
 impl Launch {
     pub fn execute(self) -> Result<ExitCode> {
-        self.exec.check()?;
-        let (mut observe, collector) = self.observe.prepare()?;
+        let deadline = self.exec.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        let mut outputs = Outputs::default();
+        outputs.spare(&self.file)?;
+        self.exec.check(&mut outputs)?;
+        let (mut observe, collector) = self.observe.prepare(&mut outputs)?;
         let collector = Arc::new(Mutex::new(collector));
         let shared = collector.clone();
         let add = move |record| shared.lock().unwrap_or_else(PoisonError::into_inner).add(record);
         observe.inspect.skips_others = true;
-        let outcome = self.run(&observe, &Observers::new(&observe, Arc::new(add)));
-        let verdict = collector.lock().unwrap_or_else(PoisonError::into_inner).finish();
-        match (outcome, verdict) {
-            (Err(error), Ok(Some(status))) => {
-                say(&format!("{error:#}"));
-                Ok(status)
-            }
-            (outcome, verdict) => Ok(outcome.and(verdict)?.unwrap_or(ExitCode::SUCCESS)),
-        }
+        let observers = Observers::new(&observe, Arc::new(add));
+        let prepared = self.prepare(&observe, &observers, &mut outputs)?;
+        let outcome = self.run(prepared, &observers.heap, deadline);
+        let verdict = collector.lock().unwrap_or_else(PoisonError::into_inner).finish(outcome)?;
+        Ok(verdict.unwrap_or(ExitCode::SUCCESS))
     }
 
-    fn run(&self, observe: &wavesmith_observe::Options, observers: &Observers) -> Result<()> {
-        let deadline = self.exec.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+    fn prepare(
+        &self,
+        observe: &wavesmith_observe::Options,
+        observers: &Observers,
+        outputs: &mut Outputs,
+    ) -> Result<Prepared> {
         let in_file = || self.file.display().to_string();
-        let requested = self.gpu.requested()?;
+        let requested = self.gpu.requested(outputs)?;
         let target = requested.device.as_ref().map(|gpu| gpu.target);
         let (file, lines) = Input::read(&self.file)?.into_code_and_lines(target, &Terminal)?;
         let (threads, engine) = (self.exec.threads(requested.threads), self.exec.engine);
@@ -142,7 +146,7 @@ impl Launch {
             observers: observers.all(),
             ..Options::default()
         };
-        let Prepared { mut runtime, launch, buffers, metadata } = if is_capture(&file) {
+        let prepared = if is_capture(&file) {
             ensure!(
                 self.kernel.is_none(),
                 "{} is a capture, which brings its own kernel",
@@ -151,22 +155,34 @@ impl Launch {
             let replay = Replay::open(&file).with_context(in_file)?;
             let mut device = requested.device.unwrap_or_else(|| replay.device.clone());
             self.gpu.amend(&mut device);
-            replay::prepare(replay, device, &options, &self.saves).with_context(in_file)?
+            replay::prepare(replay, device, &options, &self.saves, outputs).with_context(in_file)?
         } else {
-            self.prepare((&file, lines), requested, &options, observe.inspect.poison)?
+            self.prepare_kernel(
+                (&file, lines),
+                requested,
+                &options,
+                observe.inspect.poison,
+                outputs,
+            )?
         };
+        let launch = &prepared.launch;
         if !launch.workgroup.contains(&0) && !observe.selection.meets(launch.workgroups()) {
             let [x, y, z] = launch.workgroups();
             bail!("--workgroups names none of the grid's {x},{y},{z}");
         }
-        buffers.declare(&observers.heap);
+        Ok(prepared)
+    }
+
+    fn run(&self, prepared: Prepared, heap: &Heap, deadline: Option<Instant>) -> Result<()> {
+        let Prepared { mut runtime, launch, buffers, metadata } = prepared;
+        buffers.declare(heap);
         let mut run = || self.run_repeatedly(&mut runtime, &launch, deadline);
         let outcome = if self.observe.inspect.traces_to_terminal() {
             run()
         } else {
             with_progress("running", run)
         };
-        outcome.map_err(|error| self.explain(error, &observers.heap, metadata.as_ref()))?;
+        outcome.map_err(|error| self.explain(error, heap, metadata.as_ref()))?;
         buffers.save(&runtime)?;
         let engine = runtime.machine().engine().to_string();
         self.exec.write_stats(&Stats { engine, dispatches: runtime.take_statistics() })
@@ -193,12 +209,13 @@ impl Launch {
         Ok(())
     }
 
-    fn prepare(
+    fn prepare_kernel(
         &self,
         (file, lines): (&[u8], Option<LineTable>),
         requested: Requested,
         options: &Options,
         poison: bool,
+        outputs: &mut Outputs,
     ) -> Result<Prepared> {
         let in_file = || self.file.display().to_string();
         let (Some(kernel), Some(grid), Some(block)) = (&self.kernel, self.grid, self.block) else {
@@ -217,15 +234,13 @@ impl Launch {
 
         let mut runtime = Runtime::assisted(device, options)?;
         let object = CodeObject::parse(&object)?;
-        let lines =
-            lines.map_or_else(|| DebugInfo::of(&object), |it| DebugInfo::assembled(&object, it));
         let module = runtime.load_with(&object, lines).with_context(in_file)?;
-        let (buffers, values) = Buffers::create(&mut runtime, &self.arguments, poison)?;
+        let (buffers, values) = Buffers::create(&mut runtime, &self.arguments, poison, outputs)?;
         let (grid, block) = (grid.map(u32::from), block.map(u16::from));
         let config = Config { grid, block, dynamic_lds_bytes: self.lds };
         let launch = runtime
             .prepare(&module, symbol, &config, &values)
-            .with_context(|| format!("cannot launch {}", demangle(symbol).escape_debug()))?;
+            .with_context(|| code::cannot_launch(symbol))?;
 
         let metadata = module.metadata.kernel(symbol).cloned();
         Ok(Prepared { runtime, launch, buffers, metadata })

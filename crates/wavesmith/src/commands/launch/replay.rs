@@ -7,6 +7,7 @@ use wavesmith_machine::runtime::Runtime;
 use wavesmith_machine::{Device, Options};
 use wavesmith_object::LoadedImage;
 use wavesmith_observe::capture::Replay;
+use wavesmith_output::Outputs;
 
 use super::Prepared;
 use super::buffers::Buffers;
@@ -36,6 +37,7 @@ pub fn prepare(
     device: Device,
     options: &Options,
     saves: &[Save],
+    outputs: &mut Outputs,
 ) -> Result<Prepared> {
     let captured = replay.device.target;
     ensure!(device.target == captured, "it was captured on {captured}, not on {}", device.target);
@@ -56,7 +58,7 @@ pub fn prepare(
             pointer.with_context(|| format!("the kernel has no pointer as argument {position}"))?;
         let address =
             runtime.space().read_array(launch.kernarg.wrapping_add(pointer.offset.into()))?;
-        buffers.add_existing(&runtime, position, u64::from_le_bytes(address), buffer)?;
+        buffers.add_existing(&runtime, position, u64::from_le_bytes(address), buffer, outputs)?;
     }
     Ok(Prepared { runtime, launch, buffers, metadata })
 }

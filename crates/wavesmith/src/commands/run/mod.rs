@@ -11,15 +11,16 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, bail};
-use wavesmith_driver::Gpus;
 use wavesmith_machine::Stats;
+use wavesmith_machine::config::MAX_GPUS;
+use wavesmith_output::Outputs;
 use wavesmith_preload::session::{self, Config};
 
 use self::folder::SessionFolder;
 use self::process::Signals;
 use self::supervisor::{Outcome, Supervisor};
 use crate::exec::ExecOptions;
-use crate::gpu::GpuOptions;
+use crate::gpu::{GpuOptions, Requested};
 use crate::observed::{Collector, ObserveOptions};
 
 /// Run an unmodified ROCm program on an emulated GPU
@@ -32,7 +33,7 @@ pub struct Run {
 
     /// How many GPUs the program sees [default: 1]
     #[arg(long, value_name = "N")]
-    #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(Gpus::MAX_COUNT)))]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_GPUS)))]
     gpus: Option<u32>,
 
     /// Advance a workgroup's waves one instruction at a time: slow, but as close together as on a GPU
@@ -56,16 +57,15 @@ pub struct Run {
 
 impl Run {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
-        self.exec.check()?;
-        let (observe, mut collector) = self.observe.prepare()?;
-        let config = self.config(observe)?;
+        let mut outputs = Outputs::default();
+        outputs.spare(self.command[0].as_ref())?;
+        self.exec.check(&mut outputs)?;
+        let (observe, mut collector) = self.observe.prepare(&mut outputs)?;
+        let config = self.config(self.gpu.requested(&mut outputs)?, observe)?;
         let Outcome { status, failed, used_gpu, dispatches } =
             self.supervise(&config, &mut collector)?;
-        let verdict = collector.finish()?;
-
-        self.exec
-            .write_stats(&Stats { engine: config.engine.resolve()?.to_string(), dispatches })?;
-        if let Some(verdict) = verdict {
+        let stats = Stats { engine: config.engine.resolve()?.to_string(), dispatches };
+        if let Some(verdict) = collector.finish(self.exec.write_stats(&stats))? {
             return Ok(verdict);
         }
         if failed {
@@ -77,12 +77,12 @@ impl Run {
         Ok(process::exit_like(status))
     }
 
-    fn config(&self, observe: wavesmith_observe::Options) -> anyhow::Result<Config> {
-        let (exec, requested) = (&self.exec, self.gpu.requested()?);
-        let count = self.gpus.or(requested.count).unwrap_or(1);
-        if count > Gpus::MAX_COUNT {
-            bail!("at vm.gpu.num_gpus: {count} GPUs are above the limit of {}", Gpus::MAX_COUNT);
-        }
+    fn config(
+        &self,
+        requested: Requested,
+        observe: wavesmith_observe::Options,
+    ) -> anyhow::Result<Config> {
+        let (exec, count) = (&self.exec, self.gpus.or(requested.count).unwrap_or(1));
         let mut gpus = gpu_choice::choose(requested.device, count, &self.command[0])?;
         let rewrite = exec.rewrites_for(&gpus.device)?;
         let disguised = gpu_choice::disguise(&mut gpus.device, &self.command[0]);

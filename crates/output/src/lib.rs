@@ -6,7 +6,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rustix::fs::{AtFlags, CWD, OFlags, linkat};
 use tempfile::{Builder, TempPath};
 
@@ -106,18 +106,6 @@ impl OutputFile {
         &self.path
     }
 
-    /// Fails if committing would replace a file that the output is made from.
-    pub fn spare(&self, input: &Path) -> Result<()> {
-        let is_input = self.target.is_some() && self.target == input.canonicalize().ok();
-        anyhow::ensure!(!is_input, "the output would replace the source, {}", input.display());
-        Ok(())
-    }
-
-    /// Whether committing both would lose one.
-    pub fn replaces_same(&self, other: &Self) -> bool {
-        self.target.is_some() && self.target == other.target
-    }
-
     fn open(&mut self) -> io::Result<&mut File> {
         let sink = match (self.sink.take(), &self.target) {
             (Some(sink), _) => sink,
@@ -136,7 +124,7 @@ impl OutputFile {
 
     /// A path by which other processes can write the draft.
     pub fn share(&mut self) -> Result<PathBuf> {
-        anyhow::ensure!(self.target.is_some(), "{} is not a regular file", self.path.display());
+        ensure!(self.target.is_some(), "{} is not a regular file", self.path.display());
         let trouble = self.trouble();
         Ok(path_of(self.open().context(trouble)?, std::process::id()))
     }
@@ -152,6 +140,44 @@ impl OutputFile {
     pub fn commit_bytes(mut self, bytes: &[u8]) -> Result<()> {
         self.write_all(bytes).with_context(|| self.trouble())?;
         self.commit()
+    }
+}
+
+/// The files of one command, of which none may replace another, or a source.
+#[derive(Default)]
+pub struct Outputs {
+    targets: Vec<PathBuf>,
+    sources: Vec<PathBuf>,
+}
+
+impl Outputs {
+    /// Like [`OutputFile::create`].
+    pub fn create(&mut self, path: &Path) -> Result<OutputFile> {
+        let file = OutputFile::create(path)?;
+        if let Some(target) = &file.target {
+            ensure!(!self.targets.contains(target), "{} is named for two results", path.display());
+            self.targets.push(target.clone());
+            self.sources.iter().try_for_each(|source| self.have_spared(source))?;
+        }
+        Ok(file)
+    }
+
+    /// Likewise, if there is a path.
+    pub fn optional(&mut self, path: Option<&Path>) -> Result<Option<OutputFile>> {
+        path.map(|path| self.create(path)).transpose()
+    }
+
+    /// Fails if any of the files so far would replace `source`.
+    pub fn have_spared(&self, source: &Path) -> Result<()> {
+        let is_target = source.canonicalize().is_ok_and(|it| self.targets.contains(&it));
+        ensure!(!is_target, "the output would replace the source, {}", source.display());
+        Ok(())
+    }
+
+    /// Likewise, and has later files fail if they would.
+    pub fn spare(&mut self, source: &Path) -> Result<()> {
+        self.sources.push(source.into());
+        self.have_spared(source)
     }
 }
 
