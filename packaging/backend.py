@@ -17,6 +17,8 @@ import maturin
 # maturin looks for a folder named after the module, and puts its `scripts` beside `python`.
 DATA = Path("wavesmith._native.data")
 
+build_sdist = maturin.build_sdist
+get_requires_for_build_sdist = maturin.get_requires_for_build_sdist
 get_requires_for_build_wheel = maturin.get_requires_for_build_wheel
 get_requires_for_build_editable = maturin.get_requires_for_build_editable
 prepare_metadata_for_build_wheel = maturin.prepare_metadata_for_build_wheel

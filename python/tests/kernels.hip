@@ -30,6 +30,9 @@ KERNEL spin(int* flags) {
 
 __attribute__((device)) int calls;
 KERNEL count(int* out) { *out = ++calls; }
+KERNEL count_for_ever() {
+    for (;;) *(volatile int*)&calls = calls + 1;
+}
 
 KERNEL reverse(int* data, int has_barrier) {
     __attribute__((shared)) int tile[128];

@@ -1,5 +1,6 @@
 import pickle
 
+import ml_dtypes
 import numpy as np
 import pytest
 import wavesmith
@@ -42,6 +43,10 @@ def test_scales():
     codes = RNG.integers(125, 130, (20, 3), np.uint8)
     expected = exact(a) * np.repeat(2 ** (exact(codes) - 127), 32, 1) @ exact(b) * 4
     assert np.array_equal(gemm(a, b, scale_a=codes, scale_b=129), expected)
+    assert np.array_equal(gemm(a, b, scale_a=codes, scale_b=ml_dtypes.float8_e8m0fnu(4)), expected)
+    for no_code in [0.5, 300]:
+        with pytest.raises(wavesmith.InputError, match="scale_b must be"):
+            gemm(a, b, scale_a=codes, scale_b=no_code)
     with pytest.raises(wavesmith.InputError, match="takes a scale_a"):
         gemm(a, b)
 

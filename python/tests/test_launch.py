@@ -5,6 +5,8 @@ import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -195,11 +197,57 @@ def test_threads_share_a_session(saxpy):
         assert list(pool.map(scale, [saxpy] * 40, range(40))) == list(range(40))
 
 
+def test_threads_enter_one_session_at_once(saxpy):
+    session, together = wavesmith.Session(statistics=True), threading.Barrier(4)
+
+    def within(factor):
+        with session:
+            together.wait()
+            return scale(saxpy, factor)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(within, range(4))) == list(range(4))
+    assert len(session.dispatches) == 4
+
+
+def test_an_array_of_structures(saxpy):
+    pairs = np.ones(128, [("first", "<f4"), ("second", "<f4")])
+    saxpy.launch(1, 256, pairs, pairs.copy(), 2)
+    assert pairs.tolist() == [(3, 3)] * 128
+    with pytest.raises(TypeError, match="big-endian"):
+        saxpy.launch(1, 256, pairs.astype(pairs.dtype.newbyteorder()), pairs, 2)
+
+
+def test_a_kernel_that_was_stopped_races_with_no_later_one(kernels):
+    flags = np.zeros(2, np.int32)
+    with wavesmith.Session(check=True, timeout=0.05) as session:
+        with pytest.raises(wavesmith.Timeout):
+            kernels["count_for_ever"].launch(1, 1)
+        kernels["count"].launch(1, 1, flags)
+    assert not session.findings
+
+
+def test_findings_name_the_code_that_is_loaded_now():
+    source = (Path(__file__).parents[2] / "examples/saxpy.s").read_text()
+    source = source.replace("s_waitcnt vmcnt(0)", "")
+    y, lines = np.zeros(256, np.float32), []
+    with wavesmith.Session(check=True):
+        for name in ["first", "later"]:
+            with pytest.raises(wavesmith.FindingsError) as caught:
+                code = wavesmith.assemble(source.replace("saxpy", name))
+                wavesmith.load(code)[name].launch(1, 256, y, np.ones_like(y), 1.0)
+            lines.append(str(caught.value))
+            del caught
+    assert "first" in lines[0] and "later" in lines[1] and "first" not in lines[1]
+
+
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_forked_child_launches_a_pickled_kernel(saxpy):
-    assert scale(saxpy, 1) == 1
-    with multiprocessing.get_context("fork").Pool(2) as pool:
-        assert pool.starmap(scale, [(saxpy, 2), (saxpy, 3)]) == [2, 3]
+@pytest.mark.parametrize("session", [nullcontext, wavesmith.Session])
+def test_a_forked_child_launches_a_pickled_kernel(saxpy, session):
+    with session():
+        assert scale(saxpy, 1) == 1
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            assert pool.starmap(scale, [(saxpy, 2), (saxpy, 3)]) == [2, 3]
 
 
 def test_thousands_of_modules_come_and_go(saxpy):

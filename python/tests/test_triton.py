@@ -149,6 +149,13 @@ def test_autotuning(choice, step, expected_runs):
     assert not tuned.cache
 
 
+def test_a_configuration_that_does_not_exist_is_refused_each_time():
+    with wavesmith.triton.use("gfx950", autotune=9):
+        for _ in range(2):
+            with pytest.raises(wavesmith.InputError, match="autotune=9"):
+                tuned[(1,)](np.zeros(1, np.int32), np.zeros(4, np.int32))
+
+
 def test_the_fixture_follows_the_command_line(pytester):
     pytester.makepyfile("""
         import pytest

@@ -78,6 +78,14 @@ def _lines(matrices: NDArray[Any], bits: int) -> tuple[NDArray[Any], int, int]:
     return matrices, max(length, 1), lines * length
 
 
+def _code_of(name: str, scale: Any) -> int:
+    given = np.asarray(scale)
+    code = given.view(np.uint8) if given.dtype.name == "float8_e8m0fnu" else given
+    if code.size != 1 or code.dtype.kind not in "iu" or not 0 <= code.item() <= 255:
+        raise InputError(f"{name} must be a float8_e8m0fnu or its code, 0 to 255, not {scale!r}")
+    return int(code.item())
+
+
 class Gemm:
     """A kernel for `D = alpha * A @ B + beta * C`. It pickles as its configuration."""
 
@@ -136,7 +144,7 @@ class Gemm:
     ) -> NDArray[Any]:
         """Multiplies `a` (M by K) and `b` (K by N), or batches of them. `beta` is 1 if there is a `c`.
 
-        A single scale is its E8M0 code. Block scales are arrays of codes: M by K/32, and N by K/32.
+        A single scale is a float8_e8m0fnu, or its code. Block scales are arrays of codes: M by K/32, and N by K/32.
         """
         if a.ndim not in (2, 3) or b.ndim != a.ndim:
             raise InputError("a and b must both be matrices, or both be batches of them")
@@ -171,8 +179,8 @@ class Gemm:
             if types.get(name) == "pointer":
                 codes = np.asarray(scale).view(np.uint8)
                 add(name, codes, (lines, -(-k // SCALE_BLOCK)), codes.dtype, 8, True)
-            else:
-                values[name] = scale
+            elif scale is not None:
+                values[name] = _code_of(name, scale)
         if types["alpha"] == "i32" and (values["alpha"] % 1 or values["beta"] % 1):
             raise InputError("alpha and beta must be whole numbers for integer matrices")
 

@@ -73,7 +73,7 @@ class Kernel:
         number takes the type of its parameter, and a NumPy scalar keeps its own. A tuple is a
         structure, and `bytes` any other value.
         """
-        self._native.launch(current.get()._native, grid, block, lds, arguments, reachable)
+        self._native.launch(current()._native, grid, block, lds, arguments, reachable)
 
     def check(
         self,
@@ -84,7 +84,7 @@ class Kernel:
         reachable: Sequence[object] = (),
     ) -> list[Finding]:
         """Launches it in a new session that checks, and returns the findings."""
-        with replace(current.get(), check=True) as session, suppress(FindingsError):
+        with replace(current(), check=True) as session, suppress(FindingsError):
             self.launch(grid, block, *arguments, lds=lds, reachable=reachable)
         return session.findings
 
@@ -97,7 +97,7 @@ class Kernel:
         reachable: Sequence[object] = (),
     ) -> Profile:
         """Launches it in a new session that counts what each instruction does."""
-        with replace(current.get(), profile=True) as session:
+        with replace(current(), profile=True) as session:
             self.launch(grid, block, *arguments, lds=lds, reachable=reachable)
         return session.gather_profile()
 

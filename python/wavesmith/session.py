@@ -4,10 +4,11 @@ import json
 import os
 import shlex
 import sys
-from contextvars import ContextVar, Token
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
+from weakref import WeakSet
 
 from . import _native as native
 from ._inputs import File
@@ -78,23 +79,24 @@ class Session:
     profile: bool = False
 
     _native: native.Session = field(init=False, repr=False)
-    _tokens: list[Token["Session"]] = field(init=False, repr=False, default_factory=list)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "_native", native.Session(self))
+        _alive.add(self)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     def __setstate__(self, settings: dict[str, Any]) -> None:
-        vars(self).update(vars(Session(**settings)))
+        vars(self).update(settings)
+        self.__post_init__()
 
     def __enter__(self) -> Self:
-        self._tokens.append(current.set(self))
+        _entered.set((*_entered.get(), self))
         return self
 
     def __exit__(self, *_: object) -> None:
-        current.reset(self._tokens.pop())
+        _entered.set(_entered.get()[:-1])
 
     @property
     def findings(self) -> list[Finding]:
@@ -122,7 +124,17 @@ class Session:
             raise InputError(f"that needs a Session({setting}=True)")
 
 
+def current() -> Session:
+    return _entered.get()[-1]
+
+
+def _start_afresh() -> None:
+    """A child has none of the workers' threads."""
+    for session in list(_alive):
+        session.__post_init__()
+
+
+_alive = WeakSet[Session]()
 _default = Session()
-current = ContextVar("wavesmith.session", default=_default)
-# A child has none of the workers' threads.
-os.register_at_fork(after_in_child=_default.__post_init__)
+_entered = ContextVar[tuple[Session, ...]]("wavesmith.sessions", default=(_default,))
+os.register_at_fork(after_in_child=_start_afresh)

@@ -1,6 +1,7 @@
 """The tools that do not run a kernel on your data. Their options are those of the commands."""
 
 import json
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -92,7 +93,11 @@ def check(
     allow: Iterable[str] = (),
     limit: int | None = None,
 ) -> list[Complaint]:
-    """Finds missing waits, hazards and undeclared registers, without running anything."""
+    """Finds missing waits, hazards and undeclared registers, without running anything.
+
+    `limit` keeps only so many findings of each rule in each function.
+    """
+    limit = sys.maxsize if limit is None else limit
     options = words(gpu=gpu, kernel=listed(kernels), allow=listed(allow), limit=limit)
     found = json.loads(_native.check(code_source(code), options))
     return [Complaint(**fields, report=report.rstrip()) for fields, report in found]

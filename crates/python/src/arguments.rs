@@ -5,12 +5,9 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyFloat, PyInt, PyTuple, PyType};
-use wavesmith_machine::runtime::Value;
+use wavesmith_machine::runtime::{Class, MAX_STRUCT_DEPTH, Parameter, Value};
 
 use crate::arrays::Array;
-use crate::parameters::{Class, Parameter};
-
-const MAX_STRUCT_DEPTH: usize = 16;
 
 /// So many bytes of LDS, for an OpenCL `local` pointer.
 #[pyclass(frozen, module = "wavesmith")]
@@ -79,24 +76,25 @@ fn number(value: &Bound<'_, PyAny>, parameter: Option<Parameter>) -> PyResult<Va
     }
 }
 
-fn numpy_scalar(value: &Bound<'_, PyAny>, parameter: Option<Parameter>) -> PyResult<Value> {
+fn numpy_scalar(value: &Bound<'_, PyAny>, depth: usize) -> PyResult<Value> {
     let py = value.py();
     let kind: char =
         value.getattr(intern!(py, "dtype"))?.getattr(intern!(py, "kind"))?.extract()?;
     let bytes = value.call_method0(intern!(py, "tobytes"))?.cast::<PyBytes>()?.as_bytes().to_vec();
     let is_structure =
         value.getattr(intern!(py, "dtype"))?.getattr(intern!(py, "names"))?.is_truthy()?;
-    match (kind, parameter.map(|it| it.class)) {
-        ('b' | 'i' | 'u', Some(Class::Float)) | ('f', Some(Class::Integer | Class::Pointer)) => {
-            refusal(format!("it is of another kind than {}", value.repr()?))
-        }
-        ('b' | 'i' | 'u', _) => Ok(Value::Integer(bytes)),
-        ('c', _) => Ok(Value::Struct(
+    match kind {
+        'b' | 'i' | 'u' => Ok(Value::Integer(bytes)),
+        'c' => Ok(Value::Struct(
             bytes.chunks(bytes.len() / 2).map(|it| Value::Float(it.into())).collect(),
         )),
+        // Bytes have no alignment.
+        _ if is_structure && depth > 0 => {
+            refusal("within a tuple, a structure must be a tuple".into())
+        }
         _ if is_structure => Ok(Value::Bytes(bytes)),
         // The types of ml_dtypes are of the void kind.
-        ('f' | 'V', _) => Ok(Value::Float(bytes)),
+        'f' | 'V' => Ok(Value::Float(bytes)),
         _ => refusal(format!("{} is not a number", value.repr()?)),
     }
 }
@@ -121,7 +119,11 @@ impl<'py> Converter<'py> {
         value: &Bound<'py, PyAny>,
         parameter: Option<Parameter>,
     ) -> PyResult<Value> {
-        self.value(value, parameter, 0)
+        let converted = self.value(value, parameter, 0)?;
+        match parameter.is_none_or(|it| it.class.admits(&converted)) {
+            true => Ok(converted),
+            false => refusal(format!("it is of another kind than {}", value.repr()?)),
+        }
     }
 
     fn value(
@@ -143,7 +145,7 @@ impl<'py> Converter<'py> {
                 _ => Ok(Value::pointer(address)),
             }
         } else if value.is_instance(SCALAR.import(value.py(), "numpy", "generic")?)? {
-            numpy_scalar(value, parameter)
+            numpy_scalar(value, depth)
         } else if let Ok(bytes) = value.cast::<PyBytes>() {
             Ok(Value::Bytes(bytes.as_bytes().into()))
         } else if let Ok(lds) = value.cast::<Lds>() {

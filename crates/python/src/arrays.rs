@@ -31,7 +31,6 @@ struct NumpyArray {
     data: *mut c_void,
 }
 
-const NOT_SWAPPED: c_int = 0x200;
 const WRITEABLE: c_int = 0x400;
 
 /// `DLTensor`, in `dlpack.h`. The unversioned capsule starts with one.
@@ -94,8 +93,11 @@ fn extent(
 impl<'py> Array<'py> {
     pub fn of_numpy(array: &Bound<'py, PyAny>) -> PyResult<Self> {
         let py = array.py();
-        if array.getattr(intern!(py, "dtype"))?.getattr(intern!(py, "hasobject"))?.is_truthy()? {
+        let dtype = array.getattr(intern!(py, "dtype"))?;
+        if dtype.getattr(intern!(py, "hasobject"))?.is_truthy()? {
             return Err(PyTypeError::new_err("its elements are Python objects"));
+        } else if !dtype.getattr(intern!(py, "isnative"))?.is_truthy()? {
+            return Err(PyTypeError::new_err("it is big-endian"));
         }
         let owner = array.getattr(intern!(py, "__array_struct__"))?.cast_into::<PyCapsule>()?;
         // SAFETY: that attribute is a nameless capsule of this structure, which owns its lists.
@@ -103,12 +105,14 @@ impl<'py> Array<'py> {
             let it = owner.pointer_checked(None)?.cast::<NumpyArray>().as_ref();
             (it, numbers(it.shape, it.dimensions), numbers(it.strides, it.dimensions))
         };
-        if it.flags & NOT_SWAPPED == 0 {
-            return Err(PyTypeError::new_err("it is big-endian"));
-        }
+        // NumPy gives no flags here for an array of structures.
+        let writable = it.flags & WRITEABLE != 0
+            || array
+                .getattr(intern!(py, "flags"))?
+                .getattr(intern!(py, "writeable"))?
+                .is_truthy()?;
         let (address, bits) = (it.data as u64, [8 * i64::from(it.element_bytes), 8]);
-        let span =
-            extent(address, (shape.unwrap_or_default(), strides), bits, it.flags & WRITEABLE != 0);
+        let span = extent(address, (shape.unwrap_or_default(), strides), bits, writable);
         Ok(Self { address, span, _owner: owner })
     }
 

@@ -8,14 +8,13 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyInt, PyTuple};
 use wavesmith_machine::Device;
-use wavesmith_machine::runtime::{Config, Error};
+use wavesmith_machine::runtime::{Config, Error, Parameter, parameters};
 use wavesmith_object::metadata::{KernelMetadata, Metadata};
-use wavesmith_object::{CodeObject, DebugInfo, LineTable};
+use wavesmith_object::{CodeObject, LineTable};
 use wavesmith_tools::code::{self, Code};
 
 use crate::arguments::Converter;
 use crate::errors;
-use crate::parameters::{Parameter, parameters};
 use crate::session::{Job, Session};
 use crate::tools::{Source, run};
 
@@ -23,17 +22,9 @@ use crate::tools::{Source, run};
 pub struct Object {
     pub device: Device,
     pub bytes: PyBackedBytes,
-    lines: Option<LineTable>,
+    pub lines: Option<LineTable>,
     kernels: Vec<wavesmith_object::Kernel>,
     metadata: Metadata,
-}
-
-impl Object {
-    pub fn debug_info(&self, object: &CodeObject) -> Option<DebugInfo> {
-        self.lines
-            .clone()
-            .map_or_else(|| DebugInfo::of(object), |it| DebugInfo::assembled(object, it))
-    }
 }
 
 /// A session unloads the code some time after this and its kernels are gone.
@@ -59,7 +50,7 @@ pub struct Kernel {
     pub object: Arc<Object>,
     pub kernel: wavesmith_object::Kernel,
     pub metadata: Option<KernelMetadata>,
-    parameters: Vec<Parameter>,
+    pub parameters: Vec<Parameter>,
 }
 
 /// A number, or up to three.

@@ -7,7 +7,6 @@ mod arguments;
 mod arrays;
 mod errors;
 mod kernel;
-mod parameters;
 mod session;
 mod tools;
 

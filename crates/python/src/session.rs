@@ -12,11 +12,11 @@ use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 use wavesmith_machine::runtime::{self, Config, Error, Module, Runtime, Span, merged};
 use wavesmith_machine::{Device, DispatchStats, Options, Schedule};
-use wavesmith_object::{CodeObject, demangle};
+use wavesmith_object::CodeObject;
 use wavesmith_observe::check::{Heap, Log};
 use wavesmith_observe::profile::Gatherer;
 use wavesmith_observe::{Inspect, Observers, Record};
-use wavesmith_tools::code::explain;
+use wavesmith_tools::code::{cannot_launch, explain};
 
 use crate::errors;
 use crate::kernel::{Kernel, Object};
@@ -98,7 +98,7 @@ impl Session {
         let &Settings { schedule_seed, exact_matrices, statistics, check, poison, profile, .. } =
             settings;
         let options = Options {
-            threads: schedule_seed.map(|_| NonZeroUsize::MIN).or(settings.threads),
+            threads: settings.threads,
             engine: settings.engine.parse::<wavesmith_machine::EngineKind>()?,
             schedule: schedule_seed.map(Schedule::new),
             exact_matrices,
@@ -161,9 +161,8 @@ impl Session {
             Some(place) => &mut gpus[place],
             None => gpus.push_mut(self.start_gpu(device).map_err(errors::of_input)?),
         };
-        let name = || format!("cannot launch {}", demangle(&job.kernel.kernel.name).escape_debug());
-        let is_observed = self.observe.check || self.observe.inspect.profile;
-        let launch = gpu.prepare(job, is_observed).with_context(name).map_err(errors::of_input)?;
+        let name = || cannot_launch(&job.kernel.kernel.name);
+        let launch = gpu.prepare(job).with_context(name).map_err(errors::of_input)?;
         // SAFETY: that is the caller's promise, and `run_watched` leaves nothing running.
         let _loan = unsafe { gpu.runtime.borrow(job.spans) }.map_err(errors::of_input)?;
         let blocks = if self.observe.check { declare(&gpu.heap, job.spans) } else { Vec::new() };
@@ -213,27 +212,21 @@ fn declare(heap: &Heap, spans: &[Span]) -> Vec<Span> {
 }
 
 impl Gpu {
-    fn prepare(
-        &mut self,
-        job: &Job,
-        is_observed: bool,
-    ) -> Result<wavesmith_machine::packet::Launch, Error> {
-        let (Self { runtime, modules, .. }, Kernel { object, kernel, metadata, .. }) =
+    fn prepare(&mut self, job: &Job) -> Result<wavesmith_machine::packet::Launch, Error> {
+        let (Self { runtime, modules, .. }, Kernel { object, kernel, metadata, parameters }) =
             (self, job.kernel);
         let key = Arc::as_ptr(object) as usize;
         if !modules.contains_key(&key) {
-            // Observers know kernels by their addresses.
-            let unused =
-                modules.extract_if(|_, (object, _)| !is_observed && object.strong_count() == 0);
+            let unused = modules.extract_if(|_, (object, _)| object.strong_count() == 0);
             unused.for_each(|(_, (_, module))| runtime.unload(module));
             let parsed = CodeObject::parse(&object.bytes)?;
-            let module = runtime.load_with(&parsed, object.debug_info(&parsed))?;
+            let module = runtime.load_with(&parsed, object.lines.clone())?;
             modules.insert(key, (Arc::downgrade(object), module));
         }
         runtime.recycle_arguments();
         runtime.prepare_kernel(
             &modules[&key].1,
-            (kernel, metadata.as_ref()),
+            (kernel, metadata.as_ref(), parameters),
             &job.config,
             job.values,
         )
@@ -252,7 +245,7 @@ impl Session {
     }
 
     fn sarif(&self) -> String {
-        format!("{:#}\n", self.gathered.lock().log.sarif())
+        self.gathered.lock().log.sarif()
     }
 
     fn dispatches(&self) -> String {

@@ -11,6 +11,7 @@ use pyo3::pybacked::PyBackedBytes;
 use serde_json::{Value, json};
 use wavesmith_isa::Feature;
 use wavesmith_machine::Device;
+use wavesmith_output::OutputFile;
 use wavesmith_tools::Console;
 use wavesmith_tools::check::{CheckOptions, Checker};
 use wavesmith_tools::gemm::{self, GemmOptions, ProblemOptions};
@@ -18,7 +19,6 @@ use wavesmith_tools::info::InfoOptions;
 use wavesmith_tools::input::{Input, SourceOptions};
 use wavesmith_tools::listing::ListingOptions;
 use wavesmith_tools::optimise::OptimiseOptions;
-use wavesmith_tools::output::OutputFile;
 use wavesmith_tools::rewrite::RewriteOptions;
 
 use crate::errors;

@@ -42,12 +42,15 @@ class Autotuning:
 
     def copy_of(self, original: Any) -> Any:
         if original not in self.copies:
-            tuner = self.copies[original] = copy.copy(original)
+            tuner = copy.copy(original)
             tuner.cache, tuner.cache_results, tuner.do_bench = {}, False, run_once
             if isinstance(self.choice, int):
+                if not -(count := len(original.configs)) <= self.choice < count:
+                    raise InputError(f"autotune={self.choice}, but there are {count} configurations")
                 tuner.configs = [original.configs[self.choice]]
             elif self.choice == "first":
                 tuner.prune_configs = partial(first_that_fits, tuner, tuner.prune_configs)
+            self.copies[original] = tuner
         return self.copies[original]
 
 

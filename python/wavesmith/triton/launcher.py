@@ -1,7 +1,6 @@
 """From the arguments of a Triton kernel to those of its machine code."""
 
 from collections.abc import Callable, Iterable, Iterator
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,8 @@ from .tensors import also_reachable, for_launch
 
 SCALARS: dict[str, Callable[[Any], object]] = {
     "fp16": np.float16,
-    "bf16": lambda number: import_module("ml_dtypes").bfloat16(number),
+    # Triton's own launcher truncates.
+    "bf16": lambda number: np.uint16(np.float32(number).view(np.uint32) >> 16),
     "fp32": np.float32,
     "f32": np.float32,
     "fp64": np.float64,
