@@ -164,7 +164,7 @@ def main() -> int:
         type=positive,
         default=120,
         metavar="S",
-        help="CPU seconds for each case (default: %(default)s)",
+        help="seconds of CPU time or sleep for each case (default: %(default)s)",
     )
     add(
         "--memory-limit",

@@ -23,7 +23,8 @@ KEPT_LINES, KEPT_COLUMNS = 30, 400
 
 DISPATCH = "wavesmith: ran "
 OUT_OF_MEMORY = re.compile(
-    r"(?i)out ?of ?memory|(not enough|insufficient|more) (\w+ )?memory|memory (limit|usage)"
+    r"hipErrorOutOfMemory|\bout of memory|(?i:(not enough|insufficient|needs more) (\w+ )?memory)"
+    r"|exceeds? (\w+ )*memory limit"
 )
 
 
