@@ -149,6 +149,19 @@ def test_autotuning(choice, step, expected_runs):
     assert not tuned.cache
 
 
+@triton.jit
+def widen(narrow, wide):
+    tl.store(wide + tl.arange(0, 4), tl.load(narrow + tl.arange(0, 4)).to(tl.float32))
+
+
+def test_small_floats_of_one_size_are_told_apart():
+    with wavesmith.triton.use("gfx942"):
+        for name in ["float8_e4m3fnuz", "float8_e5m2fnuz", "float8_e4m3fn", "float8_e5m2", "bfloat16"]:
+            wide = np.zeros(4, np.float32)
+            widen[(1,)](np.array([0.5, 1, -3, 24], getattr(ml_dtypes, name)), wide)
+            assert list(wide) == [0.5, 1, -3, 24], name
+
+
 def test_a_configuration_that_does_not_exist_is_refused_each_time():
     with wavesmith.triton.use("gfx950", autotune=9):
         for _ in range(2):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -47,9 +48,29 @@ class Tensor(np.ndarray[Any, Any]):
         self[...] = other
 
 
+@dataclass(frozen=True)
+class NamedType:
+    """Triton tells types apart by their hashes alone, and most of ml_dtypes' have the same one."""
+
+    name: str
+    dtype: np.dtype[Any]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.dtype, name)
+
+
+class SmallFloats(Tensor):
+    @property
+    def dtype(self) -> Any:
+        return NamedType((dtype := np.asarray(self).dtype).type.__name__, dtype)
+
+
 def tensor(array: NDArray[Any]) -> Tensor:
     """The same memory, as Triton takes it."""
-    return array.view(Tensor)
+    return array.view(SmallFloats if array.dtype.kind == "V" else Tensor)
 
 
 def for_triton(argument: Any) -> Any:
