@@ -15,7 +15,7 @@ use wavesmith_tools::input::Input;
 
 /// One kind of input.
 pub struct FuzzTarget {
-    /// Its name for `scripts/fuzz`.
+    /// Its name for `scripts/fuzz`, and that of its folder in `finds`.
     pub name: &'static str,
     /// Takes an input, and says whether it was accepted.
     pub run: fn(&[u8]) -> bool,

@@ -5,7 +5,7 @@ use wavesmith_semantics::ir::{
 };
 use wavesmith_semantics::{Mode, set_bits};
 
-use crate::effects::{Memory, Operands, dword_args, full_fence, poll_cost};
+use crate::effects::{Memory, Operands, dword_args, full_fence, penalty_of};
 use crate::worker::Budget;
 use crate::{Fault, Wave, wave};
 
@@ -47,6 +47,9 @@ pub struct Interpreter {
     /// A jump's arguments, on their way to parameters that may be among them.
     passed: Vec<u64>,
     pub operands: Box<Operands>,
+    /// Whether no compiled code will take over. Each operation then costs the wave's budget one
+    /// more, since a million heavy instructions would hold off a time-out for many seconds.
+    pub is_alone: bool,
 }
 
 /// Applies an operation to each lane.
@@ -135,6 +138,7 @@ impl Interpreter {
                     observe(value, &self.operands);
                 }
             }
+            budget.penalise(if self.is_alone { block.body.len() as i64 } else { 0 });
             let values = Values { f, layout, cells: &self.cells };
             match &block.terminator {
                 Terminator::Branch(condition, targets) => {
@@ -178,7 +182,7 @@ fn execute(
     budget: &mut Budget,
 ) -> Result<(), Box<Fault>> {
     let (f, args) = (values.f, &inst.args[..]);
-    budget.penalise(poll_cost(inst.op));
+    budget.penalise(penalty_of(inst.op));
     match inst.op {
         Op::Alu(alu) => {
             let mut splats = [None; 3];

@@ -101,8 +101,9 @@ impl Worker {
     /// Its thread must have the default floating-point environment (MXCSR 0x1f80) when it runs.
     pub fn new(engine: Arc<Engine>, view: View) -> Worker {
         let runtime = Runtime::new(engine.isa().unwrap_or(Isa::Avx2));
-        let router = Router::new(engine);
-        let (interpreter, counters) = Default::default();
+        let mut interpreter = Interpreter::default();
+        interpreter.is_alone = engine.isa().is_none();
+        let (router, counters) = (Router::new(engine), Counters::default());
         Worker {
             view,
             runtime,

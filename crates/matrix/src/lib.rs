@@ -120,6 +120,11 @@ impl Product {
         self.dwords
     }
 
+    /// Whether it rounds as a matrix core does, which is slow.
+    pub fn is_exact(&self) -> bool {
+        matches!(self.arithmetic, Arithmetic::Exact(_))
+    }
+
     /// The kernel for a host that has these instructions.
     pub fn kernel(&self, vectors: Vectors) -> Kernel {
         match self.arithmetic {

@@ -24,6 +24,9 @@ pub const POLL_COST: i64 = 1 << 10;
 /// What a sleep costs it. A wave that sleeps surely waits, so it yields after a few dozen.
 const SLEEP_COST: i64 = 1 << 15;
 
+/// Keeps a turn of such slow products to a fraction of a second.
+const EXACT_PRODUCT_COST: i64 = 1 << 10;
+
 /// The arguments and results of one operation, by lane. Uniform ones are in lane 0.
 #[repr(C, align(64))]
 pub struct Operands {
@@ -292,10 +295,11 @@ pub fn dword_args(inst: &Inst) -> &[Value] {
 }
 
 /// What an operation costs a wave's budget, beyond its instruction.
-pub fn poll_cost(op: Op) -> i64 {
+pub fn penalty_of(op: Op) -> i64 {
     match op {
         Op::Fence => POLL_COST,
         Op::Sleep => SLEEP_COST,
+        Op::Product(product) if product.0.is_exact() => EXACT_PRODUCT_COST,
         Op::Atomic(access, _) if access.space != Space::Lds => POLL_COST,
         _ => 0,
     }

@@ -31,7 +31,7 @@ use super::mir::{
 };
 use super::plan::{Plan, Plans, Shape};
 use super::{Isa, frame};
-use crate::effects::poll_cost;
+use crate::effects::penalty_of;
 use weave::Strand;
 
 /// An instruction that generated code can hand to Rust.
@@ -200,7 +200,7 @@ impl Lowering<'_> {
         let (mut instructions, mut penalty) = (0, 0);
         for op in body.iter().map(|&value| self.f[value].op) {
             instructions += if let Op::Count(count) = op { i64::from(count) } else { 0 };
-            penalty += poll_cost(op);
+            penalty += penalty_of(op);
         }
         if instructions + penalty != 0 {
             self.effect(

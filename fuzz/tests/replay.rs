@@ -1,7 +1,26 @@
-//! Each fuzz target on its seeds, and on a few mutants of them.
+//! Each fuzz target on what it once found, and on a few mutants of its seeds.
+
+use std::fs;
+use std::path::Path;
 
 use fastrand::Rng;
 use wavesmith_fuzz::TARGETS;
+
+#[test]
+fn earlier_finds_are_harmless() {
+    let mut count = 0;
+    for folder in Path::new(env!("CARGO_MANIFEST_DIR")).join("finds").read_dir().unwrap() {
+        let folder = folder.unwrap();
+        let target = TARGETS.iter().find(|target| folder.file_name() == target.name).unwrap();
+        for file in folder.path().read_dir().unwrap() {
+            let path = file.unwrap().path();
+            println!("{}", path.display());
+            (target.run)(&fs::read(path).unwrap());
+            count += 1;
+        }
+    }
+    assert!(count > 0);
+}
 
 #[test]
 fn seeds_are_accepted_and_their_mutants_are_harmless() {
