@@ -160,6 +160,8 @@ def test_other_threads_run_during_a_launch(kernels):
 
 
 def test_ctrl_c_stops_a_kernel_for_good(kernels):
+    # A background job starts with it ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     flags = np.zeros(2, np.int32)
     threading.Thread(target=lambda: (wait_until_it_spins(flags), os.kill(os.getpid(), signal.SIGINT))).start()
     with wavesmith.Session(timeout=120, threads=4):

@@ -81,7 +81,7 @@ impl Run {
         }
     }
 
-    /// Likewise, for what is found when a path is first taken, and so cannot be counted.
+    /// Likewise, for what is found when a dispatch first takes a path, and so cannot be counted.
     pub fn report_once(
         &self,
         rule: Rule,

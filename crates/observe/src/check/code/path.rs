@@ -70,9 +70,16 @@ pub struct Block {
     backlog: Backlog,
     /// The address of the wait for the workgroup's barrier that it ends with, if any.
     barrier: Option<u64>,
-    /// Some of `transitions`, each with its first state in the upper half.
+    /// Some of the `transitions` that break no rule, each with its first state in the upper half.
     recent: [AtomicU64; 8],
-    transitions: Mutex<FxHashMap<State, State>>,
+    transitions: Mutex<FxHashMap<State, Transition>>,
+}
+
+struct Transition {
+    to: State,
+    lapses: Vec<Lapse>,
+    /// The last dispatch that has heard of those. The same code may be another kernel's in the next.
+    reported_to: u32,
 }
 
 impl Block {
@@ -87,14 +94,18 @@ impl Block {
     }
 
     #[cold]
-    fn transition(&self, from: State, group: &Group, wave: usize) -> State {
-        if let Some(&known) = lock(&self.transitions).get(&from) {
-            return known;
+    fn transition(&self, from: State, slot: &AtomicU64, group: &Group, wave: usize) -> State {
+        let mut transitions = lock(&self.transitions);
+        let Transition { to, lapses, reported_to } = transitions.entry(from).or_insert_with(|| {
+            let (to, lapses) = self.automaton.walk(from, &self.code);
+            Transition { to, lapses, reported_to: 0 }
+        });
+        if lapses.is_empty() {
+            slot.store(u64::from(from.0) << 32 | u64::from(to.0), Relaxed);
+        } else if std::mem::replace(reported_to, group.run().number) != group.run().number {
+            lapses.iter().for_each(|lapse| self.report(lapse, group, wave));
         }
-        let (to, lapses) = self.automaton.walk(from, &self.code);
-        lapses.iter().for_each(|lapse| self.report(lapse, group, wave));
-        lock(&self.transitions).insert(from, to);
-        to
+        *to
     }
 
     fn report(&self, Lapse { at, cause, finding }: &Lapse, group: &Group, wave: usize) {
@@ -138,11 +149,10 @@ impl Hook for Block {
         let group = call.attachments.get::<Group>();
         let from = group.enter_block(call.wave, &self.backlog, self.barrier);
         let slot = &self.recent[from.0 as usize % self.recent.len()];
-        let mut known = slot.load(Relaxed);
-        if (known >> 32) as u32 != from.0 {
-            known = u64::from(from.0) << 32 | u64::from(self.transition(from, group, call.wave).0);
-            slot.store(known, Relaxed);
-        }
-        group.waves[call.wave].state = State(known as u32);
+        let known = slot.load(Relaxed);
+        group.waves[call.wave].state = match (known >> 32) as u32 == from.0 {
+            true => State(known as u32),
+            false => self.transition(from, slot, group, call.wave),
+        };
     }
 }
