@@ -1,5 +1,6 @@
 //! A region's machine code, and its replacements as plans improve.
 
+use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -27,7 +28,9 @@ const VERY_RARE: u64 = 50_000;
 /// One compilation.
 pub struct Code {
     pub function: Arc<Function>,
-    memory: Mmap,
+    _memory: Mmap,
+    /// The addresses of its constants and instructions.
+    extent: Range<usize>,
     /// The address of the first instruction.
     pub entry: usize,
     pub sites: Vec<Site>,
@@ -39,16 +42,28 @@ pub struct Code {
 impl Code {
     /// If a host instruction is part of this code, whether it is in a routine that the rest calls.
     pub fn is_in_routine(&self, rip: usize) -> Option<bool> {
-        let offset = rip.wrapping_sub(self.memory.as_ptr().addr());
-        (offset < self.memory.len()).then_some(offset >= self.routines)
+        self.extent.contains(&rip).then(|| rip - self.extent.start >= self.routines)
     }
 
     /// The access whose fast path holds a host instruction.
     pub fn site_at(&self, rip: usize) -> &Site {
-        let offset = rip - self.memory.as_ptr().addr();
+        let offset = rip - self.extent.start;
         let (_, site) = self.marks[self.marks.partition_point(|&(start, _)| start <= offset) - 1];
         &self.sites[site as usize]
     }
+}
+
+/// Makes code executable, and gives its address. It starts in its page where the last one ended in
+/// its own. Otherwise small regions would all compete for the same few sets of the host's caches.
+fn install(bytes: &[u8]) -> (Mmap, usize) {
+    const PAGE: usize = 4096;
+    static END: AtomicUsize = AtomicUsize::new(0);
+    let offset = END.fetch_add(bytes.len().next_multiple_of(64), Relaxed) % PAGE;
+    let mut memory =
+        MmapMut::map_anon(offset + bytes.len()).expect("there is memory for generated code");
+    memory[offset..].copy_from_slice(bytes);
+    let start = memory.as_ptr().addr() + offset;
+    (memory.make_exec().expect("this process may run generated code"), start)
 }
 
 #[derive(Default)]
@@ -102,21 +117,18 @@ impl Versions {
         let allocation = allocate::allocate(&mut program, self.isa);
         let emit::MachineCode { bytes, entry, routines, marks } =
             emit::emit(program, &allocation, self.isa);
-        let mut memory =
-            MmapMut::map_anon(bytes.len()).expect("there is memory for generated code");
-        memory.copy_from_slice(&bytes);
-        let memory = memory.make_exec().expect("this process may run generated code");
+        let (memory, start) = install(&bytes);
         if let Some(folder) = std::env::var_os("WAVESMITH_JIT_DUMP") {
-            let name =
-                std::path::Path::new(&folder).join(format!("{:x}", memory.as_ptr().addr() + entry));
+            let name = std::path::Path::new(&folder).join(format!("{:x}", start + entry));
             let plans: String =
                 plans.iter().map(|(value, plan)| format!("{value:?}: {plan:?}\n")).collect();
             let written = std::fs::write(name.with_extension("ir"), format!("{f}{plans}"))
                 .and_then(|()| std::fs::write(name.with_extension("bin"), &bytes[entry..]));
             written.unwrap_or_else(|error| eprintln!("wavesmith: {}: {error}", name.display()));
         }
-        let (function, entry) = (self.function.clone(), memory.as_ptr().addr() + entry);
-        Code { function, entry, memory, sites, marks, routines, version }
+        let (function, entry, extent) =
+            (self.function.clone(), start + entry, start..start + bytes.len());
+        Code { function, entry, _memory: memory, extent, sites, marks, routines, version }
     }
 
     /// Notes that a guard in `code` met what its plan did not foresee, `elapsed` instructions after
@@ -137,7 +149,7 @@ impl Versions {
         *common = common.meet(sighting);
         profile.surprises += 1;
         profile.elapsed += elapsed.min(4 * VERY_RARE);
-        if profile.surprises < 64 + code.memory.len() as u64 / 32 {
+        if profile.surprises < 64 + code.extent.len() as u64 / 32 {
             return None;
         }
         let spacing = std::mem::take(&mut profile.elapsed) / std::mem::take(&mut profile.surprises);
