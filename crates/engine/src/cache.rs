@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use wavesmith_memory::View;
 use wavesmith_semantics::region::{Entry, Links, Place, Premises, Region};
 
@@ -24,6 +24,10 @@ pub const MAX_LINKS: usize = 1 << 19;
 /// When the translations have this many IR instructions, some 300 MB with their code, or half of the
 /// links are taken, the cache is full.
 const MAX_SIZE: usize = 2 << 20;
+
+/// A page of code is crowded once so many regions that were cut short start in it.
+const CROWD: usize = 4;
+const PAGE: u64 = 4096;
 
 /// What a pair of links leads to.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -50,6 +54,8 @@ struct Table {
     /// What has been true at a place on all the ways there so far.
     premises: FxHashMap<(Line, Place), Premises>,
     size: usize,
+    /// For each code epoch and page, where regions that were cut short start.
+    cut_regions: FxHashMap<(u64, u64), FxHashSet<u64>>,
 }
 
 pub struct Cache {
@@ -57,13 +63,20 @@ pub struct Cache {
     pub number: u64,
     table: Mutex<Table>,
     is_full: AtomicBool,
+    /// Small regions are slow, so only then does any page count as crowded.
+    follows_a_full_one: bool,
 }
 
 impl Cache {
-    pub fn new() -> Arc<Cache> {
+    pub fn new(follows_a_full_one: bool) -> Arc<Cache> {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         let number = NEXT.fetch_add(1, Relaxed);
-        Arc::new(Cache { number, table: Mutex::default(), is_full: false.into() })
+        Arc::new(Cache {
+            number,
+            table: Mutex::default(),
+            is_full: false.into(),
+            follows_a_full_one,
+        })
     }
 
     #[inline]
@@ -121,11 +134,14 @@ impl Cache {
             (&Entry { full_exec: link % 2 == 1, ..*entry }, specifics.as_ref()),
             &mut read_code,
             &engine.instruments(),
-            &mut Exits { cache: self, entry, line },
+            &mut Exits { cache: self, entry, line, epoch },
         );
         line.inspect(|line| line.note(entry.pc, &region.function));
         let mut table = lock(&self.table);
         table.size += region.function.insts.len();
+        if region.is_cut && self.follows_a_full_one {
+            table.cut_regions.entry((epoch, entry.pc / PAGE)).or_default().insert(entry.pc);
+        }
         self.is_full.fetch_or(table.size > MAX_SIZE, Relaxed);
         drop(table);
         let translation = Arc::new(Translation::new(region, entry.mode, engine.warms_up()));
@@ -138,6 +154,7 @@ struct Exits<'a> {
     cache: &'a Cache,
     entry: &'a Entry,
     line: Option<&'a Line>,
+    epoch: u64,
 }
 
 impl Links for Exits<'_> {
@@ -151,6 +168,14 @@ impl Links for Exits<'_> {
         });
         let Place { pc, mode } = place;
         self.cache.link(Target::Code(Entry { pc, mode, ..*self.entry }, special))
+    }
+
+    fn is_crowded(&self) -> bool {
+        let table = lock(&self.cache.table);
+        table
+            .cut_regions
+            .get(&(self.epoch, self.entry.pc / PAGE))
+            .is_some_and(|it| it.len() >= CROWD)
     }
 
     fn doubt(&mut self, pc: u64) -> u32 {

@@ -100,7 +100,7 @@ impl Engine {
             kind: kind.resolve()?,
             warms_up: kind == EngineKind::Auto,
             instruments: Vec::new(),
-            cache: Mutex::new(Cache::new()),
+            cache: Mutex::new(Cache::new(false)),
         })
     }
 
@@ -135,7 +135,7 @@ impl Engine {
     pub(crate) fn cache(&self) -> Arc<Cache> {
         let mut cache = lock(&self.cache);
         if cache.is_full() {
-            *cache = Cache::new();
+            *cache = Cache::new(true);
         }
         cache.clone()
     }

@@ -312,6 +312,35 @@ fn scattered_accesses_tell_adjacent_lanes_from_others() {
     }
 }
 
+/// Each wave jumps into the same long run of additions at a place of its own.
+#[test]
+fn unrolled_code_with_many_ways_in() {
+    const STEPS: usize = 6000;
+    let source = format!(
+        ".amdgcn_target \"amdgcn-amd-amdhsa--gfx942\"
+        .p2align 8
+        k: s_load_dwordx2 s[4:5], s[0:1], 0
+           v_mov_b32 v1, 0
+           v_lshlrev_b32 v2, 2, s2
+           s_mul_i32 s3, s2, 4 * 19
+           s_add_u32 s3, s3, 12
+           s_waitcnt lgkmcnt(0)
+           s_getpc_b64 s[6:7]
+           s_add_u32 s6, s6, s3
+           s_addc_u32 s7, s7, 0
+           s_setpc_b64 s[6:7]
+           .rept {STEPS}
+           v_add_u32 v1, 1, v1
+           .endr
+           global_store_dword v2, v1, s[4:5]
+           s_endpgm
+        {GFX942_DESCRIPTOR}"
+    );
+    let found: [u8; 4 * 256] = run_on_buffer(&source, &Options::default(), 256);
+    let expected = (0..256).flat_map(|group| (STEPS as u32 - 19 * group).to_le_bytes());
+    assert_eq!(found[..], Vec::from_iter(expected));
+}
+
 /// HIP frees a graph's arguments with the graph, and the next graph's get the same address.
 #[test]
 fn arguments_come_from_the_memory_that_is_mapped_now() {

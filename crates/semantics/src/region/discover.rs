@@ -1,6 +1,7 @@
 //! Finds a region's basic blocks and lifts each one by itself.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use wavesmith_isa::{Instruction, decode};
 
@@ -9,12 +10,19 @@ use crate::ir::{Builder, Stop, Value};
 use crate::lift::{Flow, lift};
 use crate::{Cause, Mode, Reg};
 
-/// The most instructions in a region. Larger ones compile code that may never run; smaller ones
-/// cut hot loops.
-const REGION_LIMIT: usize = 2000;
+/// How much is lifted for a region.
+struct Limits {
+    instructions: usize,
+    /// A region that has that many goes on to the next multiple of so many bytes. Otherwise each way
+    /// into a long stretch of code would cut it at other places, and have all of it translated again.
+    alignment: u64,
+    /// The instructions past the exits, which only show which registers are dead.
+    lookahead: usize,
+}
 
-/// The most instructions that are lifted past the exits, only to learn which registers are dead.
-const LOOKAHEAD_LIMIT: usize = 600;
+/// Larger regions compile code that may never run; smaller ones cut hot loops.
+const USUAL: Limits = Limits { instructions: 2000, alignment: 4096, lookahead: 600 };
+const CROWDED: Limits = Limits { instructions: 1, alignment: 512, lookahead: 40 };
 
 /// No instruction is longer.
 const MAX_INSTRUCTION_BYTES: usize = 24;
@@ -109,17 +117,25 @@ impl Graph {
     }
 }
 
-pub fn discover(builder: &Builder, entry: &Entry, read_code: &mut ReadCode<'_>) -> Graph {
-    let (region_limit, lookahead_limit) = match entry.precision {
-        Precision::Live => (REGION_LIMIT, LOOKAHEAD_LIMIT),
-        Precision::Exact => (REGION_LIMIT, 0),
-        Precision::Step => (1, 0),
+/// Also says whether the region was cut short. For `is_crowded`, see [`Links`](super::Links).
+pub fn discover(
+    builder: &Builder,
+    entry: &Entry,
+    is_crowded: bool,
+    read_code: &mut ReadCode<'_>,
+) -> (Graph, bool) {
+    let usual = if is_crowded { CROWDED } else { USUAL };
+    let limits = match entry.precision {
+        Precision::Live => usual,
+        Precision::Exact => Limits { lookahead: 0, ..usual },
+        Precision::Step => Limits { instructions: 1, alignment: 1, lookahead: 0 },
     };
     let start = Place { mode: entry.mode, pc: entry.pc };
-    let mut lifter = Lifter { builder, entry, read_code };
+    let mut lifter = Lifter { builder, entry, read_code, last_stretch: None };
     let stays =
         |node: &Node| entry.precision != Precision::Step && !matches!(node.end, End::Leave { .. });
-    let inside = lifter.explore([start].into(), region_limit, stays);
+    let inside = lifter.explore([start].into(), (limits.instructions, limits.alignment), stays);
+    let is_cut = lifter.last_stretch.take().is_some();
     let is_inside = |node: &Node, edge: &Edge| stays(node) && inside.contains_key(&edge.place);
     let exits = inside
         .values()
@@ -128,7 +144,7 @@ pub fn discover(builder: &Builder, entry: &Entry, read_code: &mut ReadCode<'_>) 
         .collect();
     // A loop through a barrier comes back into the region. Its code is lifted again, so that what
     // is known at the entry is not weakened by what is known the second time round.
-    let beyond = lifter.explore(exits, lookahead_limit, |_| true);
+    let beyond = lifter.explore(exits, (limits.lookahead, 1), |_| true);
 
     let places: [Vec<Place>; 2] = [&inside, &beyond].map(|nodes| nodes.keys().copied().collect());
     let find_inside = |place: Place| places[0].binary_search(&place).ok();
@@ -141,28 +157,38 @@ pub fn discover(builder: &Builder, entry: &Entry, read_code: &mut ReadCode<'_>) 
         }
     }
     let entry = find_inside(start).expect("the entry is lifted first");
-    Graph { nodes, inside: places[0].len(), entry }
+    (Graph { nodes, inside: places[0].len(), entry }, is_cut)
 }
 
 struct Lifter<'a, 'b> {
     builder: &'a Builder,
     entry: &'a Entry,
     read_code: &'a mut ReadCode<'b>,
+    /// What is left of the region, once that has reached its limit.
+    last_stretch: Option<Range<u64>>,
 }
 
 impl Lifter<'_, '_> {
-    /// Lifts up to `limit` instructions from `pending` on, past the nodes that `follow` accepts.
+    /// Lifts up to `limit` instructions from `pending` on, past the nodes that `follow` accepts, and
+    /// then those up to a multiple of `alignment`.
     fn explore(
         &mut self,
         mut pending: BTreeSet<Place>,
-        limit: usize,
+        (limit, alignment): (usize, u64),
         follow: impl Fn(&Node) -> bool,
     ) -> BTreeMap<Place, Node> {
         let mut leaders = pending.clone();
         let mut nodes = BTreeMap::<Place, Node>::new();
         let mut room = limit;
         // In address order, a forward branch's target is known before the code that falls into it.
-        while let Some(place) = pending.pop_first().filter(|_| room > 0) {
+        while let Some(place) = pending.pop_first() {
+            if room == 0 && self.last_stretch.is_none() {
+                let end = place.pc.checked_next_multiple_of(alignment).unwrap_or(place.pc);
+                (self.last_stretch, room) = (Some(place.pc..end), alignment as usize / 4);
+            }
+            if room == 0 || self.last_stretch.as_ref().is_some_and(|it| !it.contains(&place.pc)) {
+                continue;
+            }
             let mut node = self.lift_node(place, &leaders, room);
             room -= node.instructions;
             let successors = if follow(&node) { node.successors.clone() } else { Vec::new() };
@@ -228,12 +254,15 @@ impl Lifter<'_, '_> {
                     Err(if available < 4 { Cause::NoCode } else { Cause::Undecodable(word) })
                 }
             };
+            let is_cut =
+                |stretch: &Range<u64>| stretch.contains(&pc) && !stretch.contains(&here.pc);
+            let has_room = instructions < limit && !self.last_stretch.as_ref().is_some_and(is_cut);
             match flow {
                 Ok(Flow::Next) if self.ends_after(&lifted) => {
                     let (pc, mode) = (b.u64(here.pc).value, b.u64(here.mode.0).value);
                     break (End::Leave { stop: Stop::Jump, pc, mode }, vec![here]);
                 }
-                Ok(Flow::Next) if instructions < limit && !leaders.contains(&here) => {}
+                Ok(Flow::Next) if has_room && !leaders.contains(&here) => {}
                 Ok(Flow::Next) => break (End::Goto, vec![here]),
                 Ok(Flow::Branch { condition, target }) => {
                     let taken = Place { pc: target, ..here };

@@ -82,12 +82,20 @@ pub trait Links {
     /// The link for a wave that belies what was assumed for the instruction at `pc`. It has not run
     /// that instruction yet, and goes on in code that is not specialised.
     fn doubt(&mut self, pc: u64) -> u32;
+
+    /// Whether several regions that were [cut short](Region::is_cut) start near this one. It is then
+    /// kept small: unrolled code with a thousand ways in would be translated a thousand times.
+    fn is_crowded(&self) -> bool {
+        false
+    }
 }
 
 /// A translated region.
 pub struct Region {
     /// What it does.
     pub function: Arc<Function>,
+    /// Whether it ends because of its size.
+    pub is_cut: bool,
     /// The code that it was made from, by address.
     sources: Vec<(u64, Vec<u8>)>,
 }
@@ -101,7 +109,8 @@ impl Region {
         links: &mut dyn Links,
     ) -> Region {
         let builder = Builder::new(entry.context.wave_size.lanes() as usize);
-        let mut graph = discover::discover(&builder, entry, read_code);
+        let (mut graph, is_cut) =
+            discover::discover(&builder, entry, links.is_crowded(), read_code);
         for node in graph.nodes.iter_mut().filter(|_| entry.hooks != 0) {
             instrument::apply(&builder, entry, node, instruments);
         }
@@ -117,7 +126,7 @@ impl Region {
             ..builder.into_function(blocks)
         });
         let sources = graph.nodes.into_iter().map(|node| (node.place.pc, node.code)).collect();
-        Region { function, sources }
+        Region { function, is_cut, sources }
     }
 
     /// Whether memory still holds the code that this was made from.
