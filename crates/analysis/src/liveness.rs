@@ -6,7 +6,7 @@
 
 use std::collections::VecDeque;
 
-use wavesmith_isa::{Field, Instruction, Register, RegisterFile, Special};
+use wavesmith_isa::{Instruction, Register, RegisterFile, Special};
 
 use crate::{Banks, Graph, RegisterSet, Statement, VgprBanks};
 
@@ -45,8 +45,6 @@ impl Transfer {
         };
         let known_banks = banks.get();
         let effects = instruction.with_vgpr_banks(known_banks.unwrap_or(0)).effects();
-        let writes_some_lanes =
-            instruction.field(Field::DppCtrl).or(instruction.field(Field::Dpp8)).is_some();
         let is_vector = |it: &Register| matches!(it.file, RegisterFile::Vgpr | RegisterFile::Agpr);
         if effects.writes.iter().any(|it| it.file == RegisterFile::Special(Special::Exec)) {
             let read = self.own.read;
@@ -60,7 +58,7 @@ impl Transfer {
             let is_partial = effects.writes_indexed
                 || register.half.is_some()
                 || register.file == RegisterFile::Special(Special::Mode)
-                || is_vector(&register) && (writes_some_lanes || known_banks.is_none());
+                || is_vector(&register) && known_banks.is_none();
             if !is_partial {
                 self.own.live.remove(register);
                 self.overwritten.insert(register);

@@ -140,10 +140,7 @@ impl Step {
         operands: impl IntoIterator<Item = Operand>,
     ) -> Self {
         let mut class = Class::of(&instruction);
-        let keeps_rest = class.intersects(Class::DPP | Class::PERMLANE)
-            || instruction.keeps_part_of_result()
-            || class.contains(Class::SHIFTED_RESULT)
-                && instruction.field(Field::DstUnused).is_none();
+        let keeps_rest = instruction.keeps_part_of_result();
         let mut uses = SmallVec::<[Use; 6]>::new();
         for Operand { role, value, ty, access, .. } in operands {
             let wavesmith_isa::Value::Register(register) = value else { continue };

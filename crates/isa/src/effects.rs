@@ -3,7 +3,7 @@
 use arrayvec::ArrayVec;
 
 use crate::table::Implicit;
-use crate::{Access, Field, Instruction, Register, RegisterFile, Role, Special};
+use crate::{Access, Field, Generation, Instruction, Register, RegisterFile, Role, Special};
 
 /// The registers that an instruction reads and writes, implicit ones included.
 ///
@@ -15,9 +15,9 @@ pub struct Effects {
     pub reads: ArrayVec<Register, 20>,
     /// What it writes, each once.
     pub writes: ArrayVec<Register, 8>,
-    /// M0 is added to the number of a register that it reads, so it may read any of that file.
+    /// The number of a register that it reads is known only at run time, as with M0 added to it.
     pub reads_indexed: bool,
-    /// M0 is added to the number of a register that it writes.
+    /// Likewise for one that it writes.
     pub writes_indexed: bool,
 }
 
@@ -53,14 +53,22 @@ impl Instruction {
         effects
     }
 
-    /// Whether a modifier lets some of its vector result keep its value: SDWA's, or one with which a
-    /// load may fail.
+    /// Whether some of its vector result may keep its value in an active lane, though the operand is
+    /// only written: with SDWA, with DPP, in a load that may fail or is masked, and in some others.
     pub fn keeps_part_of_result(&self) -> bool {
         const UNUSED_PRESERVE: i32 = 2;
-        self.flag(Field::Tfe)
+        const STARTS: [&str; 3] = ["v_permlane", "v_cvt_pkaccum_", "v_cvt_scalef32_sr_pk_fp4_"];
+        let name = self.operation().name();
+        let fills_halves = self.target().generation() == Generation::Gfx11
+            && (name.starts_with("v_wmma_f16") || name.starts_with("v_wmma_bf16"));
+        fills_halves
+            || self.flag(Field::Tfe)
             || self.flag(Field::Lwe)
-            || self.field(Field::DstUnused) == Some(UNUSED_PRESERVE)
+            || self.field(Field::DppCtrl).or(self.field(Field::Dpp8)).is_some()
+            || self.field(Field::DstUnused) >= Some(UNUSED_PRESERVE)
                 && self.field(Field::DstSel) != Some(Field::WHOLE_DWORD)
+            || name.ends_with("_load_block")
+            || STARTS.iter().any(|start| name.starts_with(start))
     }
 
     fn add_effects(&self, effects: &mut Effects) {
@@ -69,11 +77,12 @@ impl Instruction {
         let keeps_part = self.keeps_part_of_result();
         for operand in self.operands() {
             let Some(register) = operand.register() else { continue };
-            let access = if keeps_part && operand.role == Role::Vdst {
-                Access::ReadWrite
-            } else {
-                operand.access
-            };
+            let access =
+                if keeps_part && operand.role == Role::Vdst || name.starts_with("s_subvector") {
+                    Access::ReadWrite
+                } else {
+                    operand.access
+                };
             match register.file {
                 RegisterFile::Special(Special::Vccz) => effects.add(mask(Special::Vcc), access),
                 RegisterFile::Special(Special::Execz) => effects.add(mask(Special::Exec), access),
@@ -98,18 +107,27 @@ impl Instruction {
             (Implicit::FLAT_SCRATCH, Register::special(Special::FlatScratch, 2)),
         ];
         let form = self.template.form();
-        let reads =
-            form.reads | if self.flag(Field::Gds) { Implicit::M0 } else { Implicit::empty() };
+        let (mut reads, mut writes) = (form.reads, form.writes);
+        if self.flag(Field::Gds) || name == "s_set_gpr_idx_mode" {
+            reads |= Implicit::M0;
+        }
+        // LLVM has these write what others of their encoding do.
+        if name.contains("_class_") && self.operand(Role::Sdst).is_some() || name == "s_setvskip" {
+            writes -= Implicit::VCC | Implicit::SCC;
+        }
         for (flag, register) in implicit {
             if reads.contains(flag) {
                 effects.add(register, Access::Read);
             }
-            if form.writes.contains(flag) {
+            if writes.contains(flag) {
                 effects.add(register, Access::Write);
             }
         }
-        let swaps = name == "v_swaprel_b32";
-        effects.reads_indexed |= swaps || name.contains("_movrels");
-        effects.writes_indexed |= swaps || name.contains("_movreld") || name.contains("_movrelsd");
+        // Forks keep a stack in the SGPRs.
+        let is_both_ways =
+            name == "v_swaprel_b32" || name.ends_with("_fork") || name.ends_with("_join");
+        effects.reads_indexed |= is_both_ways || name.contains("_movrels");
+        effects.writes_indexed |=
+            is_both_ways || name.contains("_movreld") || name.contains("_movrelsd");
     }
 }

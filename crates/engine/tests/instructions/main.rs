@@ -4,6 +4,7 @@ mod accuracy;
 mod cases;
 mod control_flow;
 mod coverage;
+mod effects;
 mod matrices;
 mod random;
 mod rig;

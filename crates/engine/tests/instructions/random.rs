@@ -18,7 +18,7 @@ const TARGETS: [&str; 11] = [
 ];
 
 /// Each row that has semantics, in a context that has it.
-fn rows(rng: &mut Rng) -> Vec<(Context, Template)> {
+pub fn rows(rng: &mut Rng) -> Vec<(Context, Template)> {
     let mut rows = Vec::new();
     for target in TARGETS.map(|name| name.parse::<Target>().unwrap()) {
         for template in Template::all(target).filter(|it| is_modelled(it.operation())) {
@@ -155,7 +155,7 @@ fn image(rng: &mut Rng, context: Context) -> Vec<u32> {
 }
 
 /// Random registers and memory. For a memory instruction they mostly make addresses that exist.
-fn state(rng: &mut Rng, context: Context, instruction: &Instruction) -> State {
+pub fn state(rng: &mut Rng, context: Context, instruction: &Instruction) -> State {
     use wavesmith_isa::Role::{Saddr, Sbase, Soffset, Srsrc, Ssamp, Vaddr};
     let is_image = instruction.mnemonic().starts_with("image_");
     let mut state = State::new(context, Precision::Step);
@@ -206,6 +206,11 @@ fn state(rng: &mut Rng, context: Context, instruction: &Instruction) -> State {
     state
 }
 
+pub fn reads_a_clock(instruction: &Instruction) -> bool {
+    let name = instruction.operation().name();
+    ["time", "cycles", "getreg", "sendmsg_rtn"].iter().any(|clock| name.contains(clock))
+}
+
 #[test]
 fn no_encoding_makes_the_lifter_panic() {
     let mut rng = Rng::with_seed(1);
@@ -235,8 +240,7 @@ fn the_engines_agree() {
     for (context, template) in (0..effort(1)).flat_map(|_| rows(&mut rng)).collect::<Vec<_>>() {
         let bytes = encoding(&mut rng, &context, template);
         let Ok(instruction) = decode(context.target, context.wave_size, &bytes) else { continue };
-        let name = instruction.operation().name();
-        if ["time", "cycles", "getreg", "sendmsg_rtn"].iter().any(|clock| name.contains(clock)) {
+        if reads_a_clock(&instruction) {
             continue;
         }
         let start = state(&mut rng, context, &instruction);

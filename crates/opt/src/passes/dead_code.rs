@@ -5,12 +5,9 @@ use wavesmith_isa::{RegisterFile, Special};
 
 use crate::{Function, Node, Op};
 
-/// Whether a step surely replaces every bit that it writes, in every active lane.
-pub(super) fn overwrites(step: &Step) -> bool {
-    let name = step.name().trim_end_matches("128");
-    let is_narrow = || name.contains("16") || name.contains('8') || name.starts_with("s_cmov");
+/// Whether a step surely replaces what it writes without reading, in every active lane.
+fn overwrites(step: &Step) -> bool {
     !step.is(Class::PINNED | Class::MATRIX | Class::TRANSFER | Class::SAMPLE | Class::BVH)
-        && !is_narrow()
 }
 
 /// Whether all that it does is to compute its results from other registers.
