@@ -10,9 +10,10 @@ use wavesmith_isa::Target;
 use wavesmith_machine::{DispatchStats, Fault, Host, Machine, Options};
 
 use crate::events::Events;
+use crate::huge_pages::StandIns;
 use crate::ioctl::{Call, Error, INVALID, Request, UserMemory};
 use crate::memory::{Memory, address_space};
-use crate::pages::DeviceFile;
+use crate::pages::{DeviceFile, PAGE};
 use crate::queues::Queues;
 use crate::svm::Svm;
 use crate::usage::Usage;
@@ -35,6 +36,7 @@ pub struct Driver {
     pub(crate) events: Arc<Events>,
     pub(crate) memory: Mutex<Memory>,
     pub(crate) queues: Mutex<Queues>,
+    pub(crate) stand_ins: StandIns,
     pub(crate) svm: Svm,
     pub(crate) user: UserMemory,
 }
@@ -53,6 +55,7 @@ impl Driver {
             machine: Machine::new(space.clone(), options, host)?,
             memory: Memory::new(space.clone(), &gpus).into(),
             queues: Queues::new(&file, &gpus).map_err(io::Error::from)?.into(),
+            stand_ins: StandIns::default(),
             svm: Svm::new(space, &gpus),
             user: UserMemory::default(),
             gpus,
@@ -100,10 +103,15 @@ impl Driver {
         }
     }
 
-    /// Says that the program is unmapping this range, in which it may have shared virtual memory.
-    /// Unless it has, this neither allocates nor waits for a thread that does.
+    /// Says that the program is about to unmap or replace this range, which GPUs may be using.
+    /// Unless they are, this neither allocates nor waits for a thread that does.
     pub fn host_unmapped(&self, address: u64, bytes: u64) {
-        self.svm.forget(address..address.saturating_add(bytes));
+        // As in the kernel, which refuses the rest.
+        let end = bytes.checked_next_multiple_of(PAGE).and_then(|it| address.checked_add(it));
+        if let Some(end) = end.filter(|&end| end > address && address.is_multiple_of(PAGE)) {
+            self.withdraw_buffers(&(address..end));
+            self.svm.forget(address..end);
+        }
     }
 
     /// Makes every wait for events that is in progress fail, as closing the device would.

@@ -3,19 +3,46 @@
 //! A memfd gets none under the usual settings, and first touching it takes ten times as long. So
 //! when a program maps a fresh allocation at its GPU address, as ROCr does, it gets anonymous
 //! memory, and the GPU uses that very mapping. If the buffer is later wanted anywhere else, its
-//! contents move into the file.
+//! contents move into the file. If the program gives up its mapping first, the memory moves to ours.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, PoisonError, RwLock, Weak};
 
-use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use rustix::mm::{self, Advice, MapFlags, MremapFlags, ProtFlags};
 
 use crate::driver::Driver;
 use crate::ioctl::Result;
 use crate::lock;
-use crate::memory::Buffer;
+use crate::memory::{Buffer, Memory};
 use crate::pages::{HUGE_PAGE, PAGE};
 
 const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
+
+/// The program's mappings that hold the only copy of a buffer. `munmap` reads this, and an allocator
+/// may call that, so an editor works on a copy and locks only to swap it in. It holds the memory's lock.
+#[derive(Default)]
+pub struct StandIns(RwLock<Vec<StandIn>>);
+
+type StandIn = (Range<u64>, Weak<Buffer>);
+
+impl StandIns {
+    fn find(&self, within: &Range<u64>) -> Option<StandIn> {
+        let overlaps = |(range, buffer): &&StandIn| {
+            range.start < within.end && within.start < range.end && buffer.strong_count() > 0
+        };
+        self.0.read().unwrap_or_else(PoisonError::into_inner).iter().find(overlaps).cloned()
+    }
+
+    /// Gives a buffer another mapping, or none.
+    fn set(&self, buffer: &Arc<Buffer>, range: Option<Range<u64>>) {
+        let buffer = Arc::downgrade(buffer);
+        let mut all = self.0.read().unwrap_or_else(PoisonError::into_inner).clone();
+        all.retain(|(_, other)| other.strong_count() > 0 && !other.ptr_eq(&buffer));
+        all.extend(range.map(|range| (range, buffer)));
+        std::mem::swap(&mut *self.0.write().unwrap_or_else(PoisonError::into_inner), &mut all);
+    }
+}
 
 impl Driver {
     /// Offers the driver an `mmap` of one of its descriptors. True means that it has made the
@@ -39,7 +66,7 @@ impl Driver {
             == (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_FIXED)
             && (address, bytes) == (memory.address(handle)?, buffer.size);
         if !(is_fresh && is_usual && buffer.in_vram && bytes >= HUGE_PAGE) {
-            return self.move_into_file(buffer).map(|()| false);
+            return self.move_into_file(&memory, buffer).map(|()| false);
         }
         let flags = MapFlags::PRIVATE | MapFlags::FIXED | MapFlags::NORESERVE;
         // SAFETY: the caller asked to replace this range, and advice leaves its contents alone.
@@ -49,11 +76,39 @@ impl Driver {
             _ = mm::madvise(address as _, bytes as usize, Advice::LinuxDontDump);
         }
         buffer.anonymous_at.store(address as usize, Relaxed);
+        self.stand_ins.set(buffer, Some(address..address + bytes));
         Ok(true)
     }
 
+    /// Keeps the contents of the buffers whose mappings in `range` the program is about to lose.
+    pub(crate) fn withdraw_buffers(&self, range: &Range<u64>) {
+        while let Some((mapping, buffer)) = self.stand_ins.find(range) {
+            let memory = lock(&self.memory);
+            let Some(buffer) = buffer.upgrade() else { continue };
+            let is_whole = range.start <= mapping.start && mapping.end <= range.end;
+            if !is_whole || self.move_to_our_mapping(&memory, &buffer).is_err() {
+                // This fails only if the memory has gone already.
+                _ = self.move_into_file(&memory, &buffer);
+            }
+            self.stand_ins.set(&buffer, None);
+        }
+    }
+
+    /// tinygrad unmaps each buffer just before it frees it, so this copies nothing.
+    fn move_to_our_mapping(&self, memory: &Memory, buffer: &Buffer) -> Result {
+        let (from, to) = (buffer.anonymous_at.load(Relaxed), buffer.pages()?.address());
+        let (bytes, flags) = (buffer.size as usize, MremapFlags::MAYMOVE | MremapFlags::DONTUNMAP);
+        self.machine.while_paused(|| {
+            // SAFETY: the program is giving up one range, and the other is the buffer's, as yet unused.
+            unsafe { mm::mremap_fixed(from as _, bytes, bytes, flags, to as _) }?;
+            buffer.anonymous_at.store(to, Relaxed);
+            memory.follow(buffer);
+            Ok(())
+        })
+    }
+
     /// Makes sure that a buffer's bytes are in the device file, from now on.
-    pub(crate) fn move_into_file(&self, buffer: &Buffer) -> Result {
+    pub(crate) fn move_into_file(&self, memory: &Memory, buffer: &Arc<Buffer>) -> Result {
         buffer.in_use.store(true, Relaxed);
         let address = buffer.anonymous_at.load(Relaxed) as u64;
         if address == 0 {
@@ -65,12 +120,14 @@ impl Driver {
             for start in (0..buffer.size).step_by(page.len()) {
                 self.user.read(address + start, &mut page)?;
                 if page != [0u8; PAGE as usize] {
-                    self.user.write(pages.address() as u64 + start, &page)?;
+                    pages.write_to_file(start, &page)?;
                 }
             }
-            // SAFETY: the range gets the same contents, and the program asked for this mapping.
+            // SAFETY: the range gets the same contents, and is the program's mapping of them or ours.
             unsafe { pages.map_again_at(address as usize) }?;
             buffer.anonymous_at.store(0, Relaxed);
+            self.stand_ins.set(buffer, None);
+            memory.follow(buffer);
             Ok(())
         })
     }

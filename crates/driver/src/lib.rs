@@ -6,6 +6,7 @@
 mod driver;
 mod drm;
 mod events;
+mod files;
 mod gpus;
 mod huge_pages;
 mod ioctl;

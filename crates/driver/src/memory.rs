@@ -56,6 +56,16 @@ impl Buffer {
         Self { storage, size, gpu, in_vram: false, writable: true, in_use, anonymous_at }
     }
 
+    /// The host address of its bytes, and what keeps them there if the program does not.
+    fn place(&self) -> (usize, Option<Backing>) {
+        match (&self.storage, self.anonymous_at.load(Relaxed)) {
+            (Storage::Pages(pages), at) if at == 0 || at == pages.address() => {
+                (pages.address(), Some(pages.clone() as Backing))
+            }
+            (&Storage::User(address), _) | (_, address) => (address, None),
+        }
+    }
+
     pub fn pages(&self) -> Result<&Arc<Pages>> {
         match &self.storage {
             Storage::Pages(pages) => Ok(pages),
@@ -143,11 +153,11 @@ impl Memory {
     }
 
     /// The buffer that holds an offset of the device file, and a handle to it.
-    pub fn at_offset(&self, offset: u64) -> Option<(u32, &Buffer)> {
+    pub fn at_offset(&self, offset: u64) -> Option<(u32, &Arc<Buffer>)> {
         // It is nearly always the newest.
         self.handles.iter().rev().find_map(|(&handle, Handle { buffer, .. })| {
             let within = offset.checked_sub(buffer.pages().ok()?.offset()?)?;
-            (within < buffer.size).then_some((handle, &**buffer))
+            (within < buffer.size).then_some((handle, buffer))
         })
     }
 
@@ -193,15 +203,10 @@ impl Memory {
             return Err(INVALID);
         }
         buffer.in_use.store(true, Relaxed);
-        let (base, backing) = match (&buffer.storage, buffer.anonymous_at.load(Relaxed)) {
-            (Storage::Pages(pages), 0) => (pages.address(), Some(pages.clone() as Backing)),
-            (&Storage::User(address), _) | (_, address) => (address, None),
-        };
+        let (base, backing) = buffer.place();
         let mut span = Span { start: address, len: size, host: base + offset as usize, writable };
         let mut gpus = 1 << gpu;
-        if let Some((&start, other)) = self.mappings.range(..address + size).next_back()
-            && start + other.size > address
-        {
+        if let Some((start, other)) = self.last_within(&(address..address + size)) {
             // Only the same mapping may be asked for again, as it is for each GPU.
             let is_same = (start, other.size, other.offset) == (address, size, offset)
                 && Arc::ptr_eq(self.buffer(other.handle)?, buffer);
@@ -219,10 +224,26 @@ impl Memory {
         Ok(())
     }
 
+    /// Points a buffer's mappings to where its bytes have moved.
+    pub fn follow(&self, buffer: &Buffer) {
+        for (&start, &Mapping { handle, offset, size, writable, .. }) in &self.mappings {
+            if self.buffer(handle).is_ok_and(|it| std::ptr::eq(&**it, buffer)) {
+                let (base, backing) = buffer.place();
+                let span = Span { start, len: size, host: base + offset as usize, writable };
+                // SAFETY: as in `map`.
+                unsafe { self.space.map(span, backing) };
+            }
+        }
+    }
+
+    fn last_within(&self, range: &Range<u64>) -> Option<(u64, &Mapping)> {
+        let (&start, mapping) = self.mappings.range(..range.end).next_back()?;
+        (start + mapping.size > range.start).then_some((start, mapping))
+    }
+
     /// Whether any buffer is mapped within these GPU addresses.
     pub fn maps_any_of(&self, range: &Range<u64>) -> bool {
-        let last = self.mappings.range(..range.end).next_back();
-        last.is_some_and(|(start, mapping)| start + mapping.size > range.start)
+        self.last_within(range).is_some()
     }
 
     /// Undoes [`Self::map`]. The memory stays reachable until every GPU has done so.

@@ -191,6 +191,12 @@ impl Pages {
         &self.mapping()[self.size() as usize / 8..]
     }
 
+    /// Writes to one of them, whatever is mapped at their address.
+    pub fn write_to_file(&self, start: u64, page: &[u8; PAGE as usize]) -> Result<()> {
+        let file = self.owner.as_ref().ok_or(Errno::PERM)?;
+        rustix::io::pwrite(file, page, self.name.offset() + start).map(drop)
+    }
+
     /// Maps them a second time, over whatever is at `address`.
     ///
     /// # Safety

@@ -1,10 +1,9 @@
 //! Each GPU's PCI device in sysfs, which rocm-smi, amd-smi and tinygrad read.
 
-use std::os::unix::fs::symlink;
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
-use crate::topology::write_file;
+use crate::files::{link, write_file};
 use crate::{Gpus, ip_blocks};
 
 pub const VENDOR: u32 = 0x1002;
@@ -70,9 +69,4 @@ impl Gpus {
         }
         Ok(())
     }
-}
-
-pub fn link(path: &Path, target: &Path) -> io::Result<()> {
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    symlink(target, path)
 }

@@ -12,7 +12,7 @@ use rustix::io::{Errno, pread, pwrite};
 use crate::driver::Driver;
 use crate::ioctl::{INVALID, Result, structures};
 use crate::lock;
-use crate::memory::{Buffer, Storage};
+use crate::memory::{Buffer, Memory, Storage};
 use crate::pages::PagesName;
 
 const MAGIC: u32 = u32::from_le_bytes(*b"wsbo");
@@ -22,15 +22,16 @@ structures! {
 }
 
 impl Driver {
-    pub(crate) fn share(&self, buffer: &Buffer) -> Result<PagesName> {
-        self.move_into_file(buffer)?;
+    pub(crate) fn share(&self, memory: &Memory, buffer: &Arc<Buffer>) -> Result<PagesName> {
+        self.move_into_file(memory, buffer)?;
         Ok(buffer.pages()?.share())
     }
 
     pub(crate) fn export_dmabuf(&self, handle: u32) -> Result<RawFd> {
         let memory = lock(&self.memory);
         let buffer = memory.buffer(handle)?;
-        let (gpu, in_vram, pages) = (buffer.gpu, buffer.in_vram.into(), self.share(buffer)?);
+        let (gpu, in_vram, pages) =
+            (buffer.gpu, buffer.in_vram.into(), self.share(&memory, buffer)?);
         let file =
             fs::memfd_create("wavesmith-dmabuf", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
         fs::ftruncate(&file, buffer.size)?;

@@ -3,13 +3,13 @@
 //! Node 0 is the CPU. Each GPU has a PCIe link to it, and a peer link to every other GPU.
 
 use std::fmt::Write;
-use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::{fs, io};
 
 use wavesmith_isa::{Feature, Generation};
 use wavesmith_machine::Stepping;
 
+use crate::files::{self, write_file};
 use crate::{Gpus, pci, usage};
 
 const CAPABILITY_DOORBELL_2_0: u64 = 0x2000;
@@ -56,11 +56,12 @@ impl Gpus {
         }
         let sys = root.join("sys");
         fs::create_dir(sys.join(usage::PROCESSES))?;
-        pci::link(&sys.join("class/kfd"), "../devices/virtual/kfd".as_ref())?;
+        files::link(&sys.join("class/kfd"), "../devices/virtual/kfd".as_ref())?;
         (0..self.count).try_for_each(|index| self.write_pci_device(&sys, index))?;
         // Tools list this folder, so the host's entries stay in it.
         for entry in fs::read_dir("/sys/class/drm").into_iter().flatten().flatten() {
-            _ = symlink(entry.path(), sys.join("class/drm").join(entry.file_name()));
+            let place = sys.join("class/drm").join(entry.file_name());
+            _ = entry.path().canonicalize().and_then(|target| files::link(&place, &target));
         }
 
         // rocminfo looks for the module, and older versions of it ask lsmod.
@@ -80,12 +81,11 @@ impl Gpus {
         )?;
 
         // Opening one of these is hooked. To everything else it is a character device, open to all.
-        fs::create_dir_all(root.join("dev/dri"))?;
         let render_nodes =
             (0..self.count).map(|index| format!("dev/dri/renderD{}", self.render_minor(index)));
         render_nodes
             .chain(["dev/kfd".into()])
-            .try_for_each(|device| symlink("/dev/null", root.join(device)))
+            .try_for_each(|device| files::link(&root.join(device), "/dev/null".as_ref()))
     }
 }
 
@@ -199,9 +199,4 @@ fn write_properties(path: &Path, properties: &Properties) -> io::Result<()> {
         _ = writeln!(text, "{key} {value}");
     }
     write_file(path, &text)
-}
-
-pub fn write_file(path: &Path, text: &str) -> io::Result<()> {
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    fs::write(path, text)
 }

@@ -10,7 +10,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
 use crate::Gpus;
-use crate::topology::write_file;
+use crate::files::write_file;
 
 /// Relative to `/sys`.
 pub const PROCESSES: &str = "devices/virtual/kfd/kfd/proc";

@@ -126,7 +126,8 @@ pub fn describe(driver: &Driver, request: &mut DmabufInfo) -> Result {
 }
 
 pub fn export_ipc(driver: &Driver, request: &mut IpcExport) -> Result {
-    request.share_handle = driver.share(lock(&driver.memory).buffer(handle(request.handle)?)?)?;
+    let memory = lock(&driver.memory);
+    request.share_handle = driver.share(&memory, memory.buffer(handle(request.handle)?)?)?;
     Ok(())
 }
 

@@ -19,6 +19,11 @@ hook!(fn ioctl(file: c_int, request: c_ulong, argument: u64) -> c_int = |origina
 macro_rules! hook_mmap {
     ($($name:ident),*) => {$(
         hook!(fn $name(address: u64, bytes: u64, protection: c_int, flags: c_int, file: c_int, offset: u64) -> u64 = |original| {
+            if flags & libc::MAP_FIXED != 0
+                && let Some(driver) = process::driver()
+            {
+                driver.host_unmapped(address, bytes);
+            }
             if file >= 0
                 && flags & libc::MAP_ANONYMOUS == 0
                 && let Some(driver) = process::driver()

@@ -51,7 +51,7 @@ pub unsafe fn ours(path: *const c_char) -> Option<Ours> {
     let folder = session::folder()?.as_os_str().as_bytes();
     let mut device = (path == b"/dev/kfd").then_some(Node::Kfd);
     if let Some((stem, rest)) = per_gpu {
-        // The host's own devices have other numbers.
+        // A number that the folder lacks is left to the host.
         let number = rest.split(|&byte| byte == b'/').next()?;
         rustix::fs::lstat(OsStr::from_bytes(&[folder, stem, number].concat())).ok()?;
         if stem == RENDER_NODE {

@@ -1,4 +1,5 @@
-// Memory that two processes, or two GPUs, both use.
+// Memory that two processes, or two GPUs, both use, and memory that only a GPU can still reach.
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -35,6 +36,25 @@ CASE(memory_of_another_process) {
     CHECK(write(sockets[1], &handle, sizeof handle) == sizeof handle, "the child is gone");
     CHECK(wait(&status) > 0 && status == 0, "status %#x", status);
     CHECK_SAME(lent.read(), with_index_added(values));
+}
+
+CASE(memory_that_the_host_no_longer_maps) {
+    for (size_t bytes : {size_t{4 * COUNT}, size_t{100}})
+        for (bool unmaps : {true, false}) {
+            auto values = random_below<unsigned>(COUNT, 1000);
+            DeviceArray<unsigned> kept(values), copy(COUNT);
+            if (unmaps) CHECK(munmap(kept.data, bytes) == 0, "not unmapped");
+            int flags = MAP_PRIVATE | MAP_ANONYMOUS | (unmaps ? MAP_FIXED_NOREPLACE : MAP_FIXED);
+            auto* other = (unsigned*)mmap(kept.data, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
+            CHECK(other == kept.data, "not mapped");
+            add_index<<<COUNT / 256, 256>>>(kept.data, kept.data);
+            HIP(hipDeviceSynchronize());
+            hipIpcMemHandle_t handle;
+            HIP(hipIpcGetMemHandle(&handle, kept.data));
+            add_index<<<COUNT / 256, 256>>>(kept.data, copy.data);
+            CHECK_SAME(copy.read(), with_index_added(with_index_added(values)));
+            CHECK(other[5] == 0, "the GPU wrote to the host's new memory");
+        }
 }
 
 CASE(memory_of_another_gpu) {
