@@ -1,7 +1,7 @@
 //! What a process tells its supervisor, as one line of JSON each.
 //!
 //! The supervisor does the printing, so that a message is seen even if the process's own streams
-//! are redirected. It ever sends one byte, which asks where the waves are.
+//! are redirected. All that it sends is one byte, which asks where the waves are.
 
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;

@@ -35,7 +35,7 @@ pub struct Config {
     /// What decides the order of work, unless that is to be the fastest.
     pub schedule_seed: Option<u64>,
     /// What executes the instructions.
-    #[serde(with = "by_name")]
+    #[serde(with = "wavesmith_machine::as_text")]
     pub engine: EngineKind,
     /// Whether matrix instructions round as the hardware's do.
     pub exact_matrices: bool,
@@ -108,17 +108,4 @@ pub(crate) fn connect() -> Option<UnixStream> {
 fn with_socket_path<T>(folder: &Path, action: fn(String) -> io::Result<T>) -> io::Result<T> {
     let folder = File::open(folder)?;
     action(format!("/proc/self/fd/{}/supervisor", folder.as_raw_fd()))
-}
-
-mod by_name {
-    use serde::{Deserialize, Deserializer, Serializer, de};
-    use wavesmith_machine::EngineKind;
-
-    pub fn serialize<S: Serializer>(engine: &EngineKind, output: S) -> Result<S::Ok, S::Error> {
-        output.collect_str(engine)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<EngineKind, D::Error> {
-        String::deserialize(input)?.parse().map_err(de::Error::custom)
-    }
 }

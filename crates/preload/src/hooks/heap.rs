@@ -11,7 +11,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use wavesmith_observe::check::{Heap, Stack};
 
-use super::rocm::{HIP_LIBRARY, original, runtime_hook};
+use super::rocm::HIP_LIBRARY;
+use super::{original, runtime_hook};
 use crate::{RUNTIME_LIBRARY, lock, process, report, session};
 
 const SUCCESS: u32 = 0;

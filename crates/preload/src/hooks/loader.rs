@@ -2,18 +2,11 @@
 //! loaded, and under `--rewrite` hand over code that is rewritten for A0.
 
 use std::ffi::{c_int, c_void};
-use std::mem::transmute;
 
 use wavesmith_object::{CodeObject, DebugInfo, map_file};
 
-use super::Original;
+use super::{original, runtime_hook};
 use crate::{RUNTIME_LIBRARY, process, report, session};
-
-type FromMemory = unsafe extern "C" fn(*const u8, usize, *mut c_void) -> u32;
-type FromFile = unsafe extern "C" fn(c_int, *mut c_void) -> u32;
-
-static FROM_MEMORY: Original = Original::new("hsa_code_object_reader_create_from_memory\0");
-static FROM_FILE: Original = Original::new("hsa_code_object_reader_create_from_file\0");
 
 /// Code in disguise was rewritten before it was relabelled.
 fn is_rewriting() -> bool {
@@ -40,53 +33,32 @@ fn keep_debug_info(object: &[u8]) {
     }
 }
 
-/// # Safety
-/// As for the runtime's function.
-unsafe fn create_reader(object: *const u8, size: usize, reader: *mut c_void) -> u32 {
-    // SAFETY: the original has this signature, and the caller keeps its contract.
-    unsafe {
-        transmute::<*mut c_void, FromMemory>(FROM_MEMORY.address_in(RUNTIME_LIBRARY))(
-            object, size, reader,
-        )
-    }
+fn from_memory() -> unsafe extern "C" fn(*const u8, usize, *mut c_void) -> u32 {
+    original!(
+        RUNTIME_LIBRARY,
+        hsa_code_object_reader_create_from_memory(*const u8, usize, *mut c_void) -> u32
+    )
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn hsa_code_object_reader_create_from_memory(
-    object: *const u8,
-    size: usize,
-    reader: *mut c_void,
-) -> u32 {
-    // SAFETY: the caller passes `size` readable bytes, and keeps the runtime's contract.
-    unsafe {
-        if object.is_null() || size == 0 {
-            return create_reader(object, size, reader);
-        }
-        let object = std::slice::from_raw_parts(object, size);
-        let object = if is_rewriting() { rewritten(object) } else { object };
-        keep_debug_info(object);
-        create_reader(object.as_ptr(), object.len(), reader)
+runtime_hook!(RUNTIME_LIBRARY, fn hsa_code_object_reader_create_from_memory(object: *const u8, size: usize, reader: *mut c_void) -> u32 = |original| {
+    if object.is_null() || size == 0 {
+        return original(object, size, reader);
     }
-}
+    let object = std::slice::from_raw_parts(object, size);
+    let object = if is_rewriting() { rewritten(object) } else { object };
+    keep_debug_info(object);
+    original(object.as_ptr(), object.len(), reader)
+});
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn hsa_code_object_reader_create_from_file(
-    file: c_int,
-    reader: *mut c_void,
-) -> u32 {
+runtime_hook!(RUNTIME_LIBRARY, fn hsa_code_object_reader_create_from_file(file: c_int, reader: *mut c_void) -> u32 = |original| {
     let contents = map_file(format!("/proc/self/fd/{file}").as_ref());
     let object = is_rewriting().then(|| match &contents {
         Ok(contents) => rewritten(contents),
         Err(error) => report::fail(format!("cannot read a code object to rewrite it: {error}")),
     });
     keep_debug_info(object.or(contents.as_deref().ok()).unwrap_or_default());
-    // SAFETY: the original has this signature, and the caller keeps its contract.
-    unsafe {
-        match object {
-            Some(object) => create_reader(object.as_ptr(), object.len(), reader),
-            None => transmute::<*mut c_void, FromFile>(FROM_FILE.address_in(RUNTIME_LIBRARY))(
-                file, reader,
-            ),
-        }
+    match object {
+        Some(object) => from_memory()(object.as_ptr(), object.len(), reader),
+        None => original(file, reader),
     }
-}
+});

@@ -1,7 +1,8 @@
 //! The functions that we interpose. The `wavesmith` crate's `exports.map` lists them all.
 //!
-//! Unless its path or descriptor is ours, a libc hook allocates nothing, locks nothing and keeps
-//! `errno`. On x86-64 a variadic function's integer arguments are passed as fixed ones would be.
+//! Unless its path, descriptor or memory is ours, a libc hook allocates nothing, waits for no thread
+//! that does, and keeps `errno`. On x86-64 a variadic function's integer arguments are passed as
+//! fixed ones would be.
 
 mod device;
 mod files;
@@ -16,6 +17,8 @@ use std::ffi::{CStr, c_int, c_void};
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use rustix::io::Errno;
+
+use crate::{loaded, report};
 
 /// The definition that a hook hides.
 struct Original {
@@ -35,6 +38,25 @@ impl Original {
     fn address(&self) -> *mut c_void {
         // SAFETY: the name is a C string.
         self.address_or(|name| unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) })
+    }
+
+    /// Also finds a library that was opened with `RTLD_LOCAL`, as Python's modules are.
+    fn address_in(&self, library: &str) -> *mut c_void {
+        // SAFETY: the names are C strings. The library is loaded already, and stays so.
+        self.address_or(|name| unsafe {
+            let mut address = libc::dlsym(libc::RTLD_NEXT, name.as_ptr());
+            if address.is_null()
+                && let Some(path) = loaded::library(library)
+            {
+                let handle = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+                address =
+                    if handle.is_null() { handle } else { libc::dlsym(handle, name.as_ptr()) };
+            }
+            if address.is_null() {
+                report::fail(format!("{name:?} was called, but {library} is not loaded"));
+            }
+            address
+        })
     }
 
     fn address_or(&self, find: impl FnOnce(&CStr) -> *mut c_void) -> *mut c_void {
@@ -83,7 +105,29 @@ macro_rules! hook {
         };
     };
 }
-use {hook, on_load};
+
+/// A function of one of ROCm's libraries, whether or not we hide it.
+macro_rules! original {
+    ($library:expr, $name:ident($($type:ty),*) -> $result:ty) => {{
+        static ORIGINAL: super::Original = super::Original::new(concat!(stringify!($name), "\0"));
+        type Function = unsafe extern "C" fn($($type),*) -> $result;
+        // SAFETY: the function has this signature.
+        unsafe { std::mem::transmute::<*mut std::ffi::c_void, Function>(ORIGINAL.address_in($library)) }
+    }};
+}
+
+/// Defines a hook on such a function, in whose body `$original` is the one that it hides.
+macro_rules! runtime_hook {
+    ($library:expr, fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty = |$original:ident| $body:expr) => {
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name($($argument: $type),*) -> $result {
+            let $original = super::original!($library, $name($($type),*) -> $result);
+            // SAFETY: the caller keeps the original's contract.
+            unsafe { $body }
+        }
+    };
+}
+use {hook, on_load, original, runtime_hook};
 
 // Reads the environment before the program can change it.
 on_load!(crate::session::folder());

@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use wavesmith_machine::{packet, signal};
 use wavesmith_observe::check::Stack;
 
-use super::rocm::runtime_hook;
+use super::runtime_hook;
 use crate::{RUNTIME_LIBRARY, process};
 
 /// The start of `hsa_queue_t`.

@@ -1,59 +1,14 @@
 //! Hooks on ROCm's own functions. The driver works without them, but less pleasantly.
 
 use std::ffi::c_void;
-use std::mem::transmute;
 use std::sync::atomic::AtomicI64;
 use std::time::Duration;
 
-use super::Original;
 use super::loader::rewrite;
-use crate::{RUNTIME_LIBRARY, code_check, disguise, loaded, process, report, session, signal_wait};
+use super::{original, runtime_hook};
+use crate::{RUNTIME_LIBRARY, code_check, disguise, process, session, signal_wait};
 
 pub(super) const HIP_LIBRARY: &str = "libamdhip64";
-
-/// A function of one of ROCm's libraries, whether or not we hide it.
-macro_rules! original {
-    ($library:expr, $name:ident($($type:ty),*) -> $result:ty) => {{
-        static ORIGINAL: super::Original = super::Original::new(concat!(stringify!($name), "\0"));
-        type Function = unsafe extern "C" fn($($type),*) -> $result;
-        // SAFETY: the function has this signature.
-        unsafe { std::mem::transmute::<*mut std::ffi::c_void, Function>(ORIGINAL.address_in($library)) }
-    }};
-}
-
-/// Defines a hook on such a function, in whose body `$original` is the one that it hides.
-macro_rules! runtime_hook {
-    ($library:expr, fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty = |$original:ident| $body:expr) => {
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name($($argument: $type),*) -> $result {
-            let $original = super::rocm::original!($library, $name($($type),*) -> $result);
-            // SAFETY: the caller keeps the original's contract.
-            unsafe { $body }
-        }
-    };
-}
-pub(super) use {original, runtime_hook};
-
-impl Original {
-    /// Also finds a library that was opened with `RTLD_LOCAL`, as Python's modules are.
-    pub(super) fn address_in(&self, library: &str) -> *mut c_void {
-        // SAFETY: the names are C strings. The library is loaded already, and stays so.
-        self.address_or(|name| unsafe {
-            let mut address = libc::dlsym(libc::RTLD_NEXT, name.as_ptr());
-            if address.is_null()
-                && let Some(path) = loaded::library(library)
-            {
-                let handle = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-                address =
-                    if handle.is_null() { handle } else { libc::dlsym(handle, name.as_ptr()) };
-            }
-            if address.is_null() {
-                report::fail(format!("{name:?} was called, but {library} is not loaded"));
-            }
-            address
-        })
-    }
-}
 
 /// The start of `amd_signal_t`, to which an `hsa_signal_t` points.
 #[repr(C)]
@@ -103,9 +58,6 @@ struct FatBinary {
 /// A constructor calls this for each bundle in a program or library.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __hipRegisterFatBinary(mut binary: &FatBinary) -> *mut c_void {
-    type Function = unsafe extern "C" fn(&FatBinary) -> *mut c_void;
-    static ORIGINAL: Original = Original::new("__hipRegisterFatBinary\0");
-
     if binary.magic == u32::from_be_bytes(*b"HIPF")
         && let Some(config) = session::config()
     {
@@ -118,22 +70,19 @@ unsafe extern "C" fn __hipRegisterFatBinary(mut binary: &FatBinary) -> *mut c_vo
             None => code_check::check_bundle(&config.gpus_here(), binary.bundle),
         }
     }
-    // SAFETY: the original has this signature, and the caller keeps its contract.
-    unsafe { transmute::<*mut c_void, Function>(ORIGINAL.address_in(HIP_LIBRARY))(binary) }
+    let original = original!(HIP_LIBRARY, __hipRegisterFatBinary(&FatBinary) -> *mut c_void);
+    // SAFETY: the caller keeps the original's contract.
+    unsafe { original(binary) }
 }
 
-/// ROCm 7 frees all memory here without waiting for kernels. On a GPU, short ones win that race.
-#[unsafe(no_mangle)]
-extern "C" fn hipDeviceReset() -> u32 {
-    type Function = extern "C" fn() -> u32;
-    static SYNCHRONIZE: Original = Original::new("hipDeviceSynchronize\0");
-    static ORIGINAL: Original = Original::new("hipDeviceReset\0");
-
-    // SAFETY: both functions have this signature.
-    let call =
-        |it: &Original| unsafe { transmute::<*mut c_void, Function>(it.address_in(HIP_LIBRARY))() };
+// ROCm 7 frees all memory here without waiting for kernels. On a GPU, short ones win that race.
+runtime_hook!(HIP_LIBRARY, fn hipDeviceReset() -> u32 = |reset| {
     if process::driver().is_some() {
-        call(&SYNCHRONIZE);
+        synchronize()();
     }
-    call(&ORIGINAL)
+    reset()
+});
+
+fn synchronize() -> unsafe extern "C" fn() -> u32 {
+    original!(HIP_LIBRARY, hipDeviceSynchronize() -> u32)
 }
