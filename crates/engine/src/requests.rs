@@ -10,9 +10,6 @@ use crate::barriers::{Barriers, Counts, MAX_NAMED, Wait};
 use crate::worker::Waves;
 use crate::{Fault, Shape, Workgroup};
 
-/// From bit 24 on, the last rank in the wave's cluster.
-const CLUSTER_INFO: Reg = Reg::ttmp(6);
-
 impl Waves<'_> {
     /// Gives `Jump` if the wave goes straight on, and `Request` if it is held up.
     #[cold]
@@ -61,14 +58,14 @@ impl Waves<'_> {
     fn synchronise(&mut self, wave: usize, request: Request, shape: &Shape) -> Option<bool> {
         let is_clusters = request.barrier() == Request::CLUSTER
             && shape.context.target.has(Feature::Clusters)
-            && self.words(wave)[CLUSTER_INFO.index()] >> 24 & 15 != 0;
+            && self.words(wave)[Reg::CLUSTER_INFO.index()] >> 24 & 15 != 0;
         let (named, joined) = (self.named(request, shape), self.barriers.joined(wave));
         let barriers = &mut *self.barriers;
         match (request.service, named) {
             (Service::Signal | Service::SignalFirst, _) if is_clusters => {
                 barriers.cluster_signals += 1;
                 // Any workgroup may be the first. Here it is always the first of the cluster.
-                let is_first = self.words(wave)[CLUSTER_INFO.index()] & 0xfff == 0;
+                let is_first = self.words(wave)[Reg::CLUSTER_INFO.index()] & 0xfff == 0;
                 return (request.service == Service::SignalFirst).then_some(is_first);
             }
             (Service::Signal | Service::SignalFirst | Service::Initialise, Some(index)) => {

@@ -14,11 +14,11 @@ impl Workgroup {
         let Turns { ready, at_barrier, held_up, passed, has_requested, .. } = *turns;
         let barriers = if has_requested { **barriers } else { Barriers::zeroed() };
         let sets = [ready, at_barrier, held_up, passed];
-        let mut registers = registers.to_vec();
-        // What is there means nothing to another process.
-        registers
-            .chunks_mut(self.wave_words)
-            .for_each(|words| words[wave::LINK..wave::VECTORS].fill(0));
+        // Shadow registers, and what tells the engine where a wave goes on, mean nothing elsewhere.
+        let own_words = self.shape.wave_words();
+        let own = registers.chunks(self.wave_words).flat_map(|words| &words[..own_words]);
+        let mut registers = Vec::from_iter(own.copied());
+        registers.chunks_mut(own_words).for_each(|words| words[wave::LINK..wave::VECTORS].fill(0));
         [bytes_of(&sets), bytes_of(&barriers), cast_slice(&registers), lds, scratch].concat()
     }
 

@@ -31,6 +31,11 @@ pub struct Shape {
 }
 
 impl Shape {
+    /// The size of a wave's state, without shadow registers.
+    pub(crate) fn wave_words(&self) -> usize {
+        wave::VECTORS + usize::from(self.context.registers.count) * self.lanes()
+    }
+
     #[inline]
     pub(crate) fn lanes(&self) -> usize {
         self.context.wave_size.lanes() as usize
@@ -177,7 +182,7 @@ impl Workgroup {
     /// A workgroup in which no wave has started.
     pub fn new(shape: Shape) -> Workgroup {
         assert!((1..=64).contains(&shape.waves), "a workgroup has 1 to 64 waves");
-        let wave_words = wave::VECTORS + usize::from(shape.context.registers.count) * shape.lanes();
+        let wave_words = shape.wave_words();
         Workgroup {
             shape,
             wave_words,

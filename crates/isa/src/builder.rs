@@ -40,19 +40,23 @@ pub struct Builder {
     fields: ArrayVec<(Field, i64), 16>,
 }
 
-/// The templates of `target` that are no half of a pair, sorted by operation and then by length.
-fn by_operation(target: Target) -> &'static [Template] {
-    static SORTED: [OnceLock<Vec<Template>>; SET_COUNT] = [const { OnceLock::new() }; SET_COUNT];
-    SORTED[target.instruction_set()].get_or_init(|| {
-        let unusable =
-            Traits::DECODE_ONLY | Traits::ASSEMBLE_ONLY | Traits::DUAL_X | Traits::DUAL_Y;
-        let mut templates: Vec<_> =
-            Template::all(target).filter(|template| !template.is(unusable)).collect();
-        templates.sort_by_key(|template| {
-            (template.operation(), template.variant() as u8, template.size())
+impl Operation {
+    /// Its rows on `target` that are no half of a pair. Plainer and shorter forms come first.
+    pub fn forms(self, target: Target) -> impl Iterator<Item = Template> {
+        static SORTED: [OnceLock<Vec<Template>>; SET_COUNT] = [const { OnceLock::new() }; _];
+        let all = SORTED[target.instruction_set()].get_or_init(|| {
+            let unusable =
+                Traits::DECODE_ONLY | Traits::ASSEMBLE_ONLY | Traits::DUAL_X | Traits::DUAL_Y;
+            let mut templates: Vec<_> =
+                Template::all(target).filter(|template| !template.is(unusable)).collect();
+            templates.sort_by_key(|template| {
+                (template.operation(), template.variant() as u8, template.size())
+            });
+            templates
         });
-        templates
-    })
+        let from = &all[all.partition_point(|template| template.operation() < self)..];
+        from.iter().copied().take_while(move |template| template.operation() == self)
+    }
 }
 
 impl Builder {
@@ -85,11 +89,9 @@ impl Builder {
 
     /// The shortest legal instruction.
     pub fn build(&self, target: Target, wave_size: WaveSize) -> Result<Instruction, BuildError> {
-        let all = by_operation(target);
-        let from = &all[all.partition_point(|template| template.operation() < self.operation)..];
-        let forms = from.iter().take_while(|template| template.operation() == self.operation);
         let mut closest = BuildError::Unsupported(self.operation, target);
-        for &template in forms.filter(|template| template.supports(wave_size)) {
+        for template in self.operation.forms(target).filter(|template| template.supports(wave_size))
+        {
             match self.fill(Instruction::new(template, target, wave_size)) {
                 Ok(instruction) => return Ok(instruction),
                 Err(BuildError::NoForm(_)) if !matches!(closest, BuildError::Unsupported(..)) => {}

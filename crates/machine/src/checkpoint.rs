@@ -94,8 +94,12 @@ impl Checkpoint {
 
 impl Machine {
     /// Pauses the machine to copy it. Its queues must be AQL queues without doorbells, which
-    /// belong to a driver, and without PM4 state.
+    /// belong to a driver, and without PM4 state. It may have no schedule, since a checkpoint counts
+    /// the workgroups that have started and does not name them.
     pub fn checkpoint(&self) -> Result<Checkpoint, Error> {
+        if self.shared.schedule.is_some() {
+            return Err(Error::Scheduled);
+        }
         self.paused(|executors| {
             let (regions, queues) = (self.space().regions(), self.shared.queues.all());
             Ok(Checkpoint {

@@ -12,7 +12,7 @@ use wavesmith_memory::{AccessError, AddressSpace};
 use wavesmith_object::DebugInfo;
 
 use crate::queue::Queue;
-use crate::report::DebugInfos;
+use crate::report::{DebugInfos, Images};
 use crate::workers::{self, Activity, Executor, Job, Sleep};
 use crate::{
     Device, Host, Observer, QueueDescriptor, QueueEvent, QueueId, Schedule, WaveReport, WorkgroupId,
@@ -23,7 +23,7 @@ const MAX_THREADS: usize = 1024;
 /// How a machine runs code.
 #[derive(Clone, Default)]
 pub struct Options {
-    /// Worker threads; one for each core if `None`.
+    /// Worker threads; one for each core if `None`. A schedule has only one.
     pub threads: Option<NonZeroUsize>,
     /// What executes the instructions.
     pub engine: EngineKind,
@@ -36,7 +36,7 @@ pub struct Options {
     pub statistics: bool,
     /// How exact the registers of a suspended or ended wave are.
     pub precision: Precision,
-    /// Another order of work than the fastest. It is reproducible with one thread.
+    /// Another order of work than the fastest, which is reproducible.
     pub schedule: Option<Schedule>,
     /// Who sees the dispatches.
     pub observers: Vec<Arc<dyn Observer>>,
@@ -71,6 +71,9 @@ pub enum Error {
     /// A checkpoint cannot hold this queue.
     #[error("{0} cannot be saved: it has faulted, belongs to a driver or has PM4 state")]
     Unsavable(QueueId),
+    /// A checkpoint cannot hold the order of a [`Schedule`].
+    #[error("a machine that has a schedule cannot be saved")]
+    Scheduled,
     /// A checkpoint cannot be restored.
     #[error("bad checkpoint: {0}")]
     Checkpoint(String),
@@ -125,6 +128,7 @@ pub(crate) struct Shared {
     pub threads: usize,
     pub schedule: Option<Schedule>,
     pub queues: Queues,
+    pub images: Images,
     pub debug_infos: DebugInfos,
     /// Each thread holds its own for a round at a time.
     pub executors: Vec<Mutex<Executor>>,
@@ -223,6 +227,7 @@ impl Machine {
             statistics: options.statistics,
             threads,
             queues: Queues::default(),
+            images: Images::default(),
             debug_infos: DebugInfos::default(),
             sleep: Sleep::default(),
             inspectors: 0.into(),

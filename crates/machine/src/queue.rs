@@ -1,4 +1,4 @@
-//! A queue of either kind, and when it needs looking at.
+//! A queue of any kind, and when it needs looking at.
 
 use std::fmt;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};

@@ -70,12 +70,6 @@ impl View {
         self.released = true;
     }
 
-    /// The space's epoch as of the last refresh.
-    #[inline]
-    pub fn epoch(&self) -> u64 {
-        self.epoch
-    }
-
     /// Fills `bytes` from guest memory, across regions.
     pub fn read(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), AccessError> {
         Transfer::Read(bytes).run(address, |at| self.find(at))

@@ -30,6 +30,13 @@ pub struct LoadedImage {
     notes: Vec<ProgramHeader64<LE>>,
 }
 
+impl PartialEq for LoadedImage {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.range, &self.symbols) == (&other.range, &other.symbols)
+            && pod::bytes_of_slice(&self.notes) == pod::bytes_of_slice(&other.notes)
+    }
+}
+
 fn table<T: Pod>(read: Read, address: u64, count: u64) -> Option<Vec<T>> {
     let size = count.checked_mul(size_of::<T>() as u64).filter(|&size| size <= MAX_TABLE_BYTES)?;
     let mut bytes = vec![0; size as usize];

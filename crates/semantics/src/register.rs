@@ -24,6 +24,9 @@ impl Reg {
     pub const EXEC: Reg = Reg(126);
     /// The scalar condition code, the only register of type [`Type::Bool`].
     pub const SCC: Reg = Reg(128);
+    /// A workgroup's place in its cluster, and from bit 12 on the cluster's sizes. The last rank in
+    /// the cluster starts at bit 24.
+    pub const CLUSTER_INFO: Reg = Reg::ttmp(6);
     /// The low half of FLAT_SCRATCH.
     pub const FLAT_SCRATCH: Reg = Reg(130);
     /// The low half of XNACK_MASK.

@@ -77,5 +77,5 @@ pub fn fma_forms(isa: Isa, is_double: bool) -> [Code; 3] {
     }
 }
 
-/// The `vcmpps` predicate for each [`FloatCond`].
+/// The `vcmpps` predicate for each `FloatCond`.
 pub const PREDICATES: [i32; 16] = [11, 1, 0, 2, 14, 12, 13, 7, 3, 9, 8, 10, 6, 4, 5, 15];

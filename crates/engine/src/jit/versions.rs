@@ -1,5 +1,6 @@
 //! A region's machine code, and its replacements as plans improve.
 
+use std::io::Write;
 use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -124,7 +125,9 @@ impl Versions {
                 plans.iter().map(|(value, plan)| format!("{value:?}: {plan:?}\n")).collect();
             let written = std::fs::write(name.with_extension("ir"), format!("{f}{plans}"))
                 .and_then(|()| std::fs::write(name.with_extension("bin"), &bytes[entry..]));
-            written.unwrap_or_else(|error| eprintln!("wavesmith: {}: {error}", name.display()));
+            written.unwrap_or_else(|error| {
+                _ = writeln!(std::io::stderr(), "wavesmith: {}: {error}", name.display())
+            });
         }
         let (function, entry, extent) =
             (self.function.clone(), start + entry, start..start + bytes.len());

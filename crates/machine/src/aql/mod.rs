@@ -14,7 +14,7 @@ use crate::queue::Context;
 use crate::{QueueError, QueueEvent, now};
 
 /// How far `amd_queue_t` starts before its read index.
-const READ_INDEX_OFFSET: u64 = 128;
+pub(crate) const READ_INDEX_OFFSET: u64 = 128;
 
 /// The packet at the read index, once it has been read.
 struct Current {
@@ -110,7 +110,7 @@ impl AqlQueue {
                 let (kernel, since) = (launch.kernel, current.started);
                 let is_put_off = cx.shared.schedule.is_some_and(|schedule| {
                     schedule.puts_off(cx.queue, origin.packet_index, since, &cx.shared.space)
-                        && launcher.has_symbol(&cx.shared.space, kernel)
+                        && launcher.has_symbol(cx.shared, kernel)
                 });
                 if !is_put_off && is_clear(cx, launch.dependency)? {
                     (launch.dependency, current.started, current.is_under_way) = (0, now(), true);

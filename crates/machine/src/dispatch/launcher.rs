@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use wavesmith_isa::Target;
-use wavesmith_memory::AddressSpace;
 use wavesmith_object::{LoadedImage, demangle};
 
 use super::tuning::Histories;
 use super::{Dispatch, Origin, Source};
+use crate::machine::Shared;
 use crate::packet::Launch;
 use crate::queue::Context;
-use crate::report::{image_at, kernel_symbol};
+use crate::report::kernel_symbol;
 use crate::{DispatchInfo, DispatchObserver, DispatchStats, Namer, QueueError, now};
 
 struct Known {
@@ -26,7 +26,7 @@ pub(crate) struct Launcher {
     /// Kernels go by their address, which another may have once this has changed.
     code_epoch: u64,
     known: FxHashMap<u64, Known>,
-    images: Vec<LoadedImage>,
+    images: Vec<Arc<LoadedImage>>,
     /// These hold whatever the code is.
     histories: Histories,
 }
@@ -66,7 +66,7 @@ impl Launcher {
                 Ok(())
             }
             Err(error) => {
-                let kernel = demangle(&self.name(&cx.shared.space, launch.kernel));
+                let kernel = demangle(&self.name(cx.shared, launch.kernel));
                 Err(QueueError::Launch { kernel, error })
             }
         }
@@ -78,7 +78,7 @@ impl Launcher {
         }
         let Dispatch { launch, descriptor, shape, entry, origin, .. } = dispatch;
         let (device, space) = (&cx.queue.device, &cx.shared.space);
-        let (queue, symbol) = (origin.queue, &self.name(space, launch.kernel));
+        let (queue, symbol) = (origin.queue, &self.name(cx.shared, launch.kernel));
         let info = DispatchInfo {
             queue,
             packet: origin.packet_address,
@@ -110,7 +110,7 @@ impl Launcher {
         if cx.shared.statistics {
             let run_nanos = (now() - dispatch.started).saturating_sub(totals.compile_nanos);
             cx.shared.host.dispatch_finished(DispatchStats {
-                kernel: self.name(&cx.shared.space, kernel),
+                kernel: self.name(cx.shared, kernel),
                 waves: totals.waves,
                 wave_instructions: totals.wave_instructions,
                 helper_calls: totals.helper_calls,
@@ -123,15 +123,14 @@ impl Launcher {
     }
 
     /// Whether it is a program's kernel or a library's, and not one of ROCr's own.
-    pub fn has_symbol(&mut self, space: &AddressSpace, kernel: u64) -> bool {
-        !self.name(space, kernel).starts_with("0x")
+    pub fn has_symbol(&mut self, shared: &Shared, kernel: u64) -> bool {
+        !self.name(shared, kernel).starts_with("0x")
     }
 
     /// The kernel's symbol. A runtime's built-in kernels have none, and go by their address.
-    fn name(&mut self, space: &AddressSpace, kernel: u64) -> String {
+    fn name(&mut self, shared: &Shared, kernel: u64) -> String {
         if !self.images.iter().any(|image| image.range().contains(&kernel)) {
-            self.images
-                .extend(image_at(space, kernel).filter(|image| image.range().contains(&kernel)));
+            self.images.extend(shared.images.at(&shared.space, kernel));
         }
         let name = self.images.iter().find_map(|image| kernel_symbol(image, kernel));
         name.map_or_else(|| format!("{kernel:#x}"), str::to_owned)

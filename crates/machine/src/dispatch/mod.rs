@@ -6,7 +6,6 @@ mod resources;
 mod startup;
 mod tuning;
 
-use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -15,7 +14,6 @@ use std::sync::{Arc, Mutex};
 pub(crate) use grid::{Grid, Place};
 pub(crate) use launcher::Launcher;
 pub use resources::LaunchError;
-use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use startup::Startup;
 use tuning::History;
@@ -142,13 +140,14 @@ impl Dispatch {
             Source::Registers { user_data, .. } => user_data.iter().copied().collect(),
         };
         user_sgprs.truncate(descriptor.user_sgprs(target) as usize);
+        let entry = launch.kernel.wrapping_add_signed(descriptor.entry_offset());
         Ok(Self {
             launch: *launch,
             origin,
-            entry: launch.kernel.wrapping_add_signed(descriptor.entry_offset()),
+            entry,
             shape,
             grid,
-            startup: Startup::new(launch, &origin, &descriptor, &shape, &user_sgprs),
+            startup: Startup::new(launch, entry, &origin, &descriptor, &shape, &user_sgprs),
             residency,
             started,
             expected_nanos: None,
@@ -236,19 +235,9 @@ impl Dispatch {
 
     /// The mnemonics of the approximate instructions that have run, in alphabetical order.
     pub fn approximations(&self) -> Vec<String> {
-        thread_local! {
-            /// A search of the tables takes longer than a small dispatch.
-            static KNOWN: RefCell<FxHashMap<(Target, Operation), &'static str>> = RefCell::default();
-        }
-        let target = self.shape.context.target;
-        let search = |&(_, operation): &(Target, Operation)| {
-            let row = Template::all(target).find(|row| row.operation() == operation);
-            row.map_or(operation.name(), Template::mnemonic)
-        };
-        let mnemonic = |&operation: &Operation| {
-            KNOWN.with_borrow_mut(|known| {
-                known.entry((target, operation)).or_insert_with_key(search).to_string()
-            })
+        let mnemonic = |operation: &Operation| {
+            let form = operation.forms(self.shape.context.target).next();
+            form.map_or(operation.name(), Template::mnemonic).to_owned()
         };
         let mut mnemonics: Vec<_> =
             lock(&self.progress.approximations).iter().map(mnemonic).collect();

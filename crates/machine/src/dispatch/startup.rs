@@ -37,7 +37,6 @@ const USER_SGPRS: [(field::Field, usize); 7] = [
     (field::SGPR_PRIVATE_SEGMENT_SIZE, 1),
 ];
 
-const CLUSTER_INFO: Reg = Reg::ttmp(6);
 const GRID_YZ: Reg = Reg::ttmp(7);
 const WAVE_INFO: Reg = Reg::ttmp(8);
 const GRID_X: Reg = Reg::ttmp(9);
@@ -67,7 +66,7 @@ pub(crate) struct Startup {
     /// The SGPR of each workgroup id that the kernel asks for.
     id_sgprs: [Option<Reg>; 3],
     ids_in_ttmps: bool,
-    /// The part of [`CLUSTER_INFO`] that all workgroups share, where the target has it.
+    /// The part of [`Reg::CLUSTER_INFO`] that all workgroups share, where the target has it.
     cluster_sizes: Option<u32>,
     /// Along each axis, the id of the workgroups that the grid's edge cuts short.
     partial: [u32; 3],
@@ -190,6 +189,7 @@ impl LayoutPlan {
 impl Startup {
     pub fn new(
         launch: &Launch,
+        entry: u64,
         origin: &Origin,
         descriptor: &KernelDescriptor,
         shape: &Shape,
@@ -233,7 +233,6 @@ impl Startup {
         let cluster_sizes = (x - 1) << 12 | (y - 1) << 16 | (z - 1) << 20 | (x * y * z - 1) << 24;
         let has_prologue =
             preloaded_dwords(descriptor, target) > 0 && target.generation() == Generation::Gfx9;
-        let entry = launch.kernel.wrapping_add_signed(descriptor.entry_offset());
         Self {
             initialised: [used, plan.id_vgprs()],
             pc: entry.wrapping_add(if has_prologue { PRELOAD_PROLOGUE_BYTES } else { 0 }),
@@ -288,7 +287,7 @@ impl Startup {
         let [x, y, z] = if self.cluster_sizes.is_some() { place.cluster } else { id };
         let member = place.member[0] | place.member[1] << 4 | place.member[2] << 8;
         let cluster_info = self.cluster_sizes.map_or(0, |sizes| sizes | member);
-        (layout, [(GRID_X, x), (GRID_YZ, z << 16 | y), (CLUSTER_INFO, cluster_info)])
+        (layout, [(GRID_X, x), (GRID_YZ, z << 16 | y), (Reg::CLUSTER_INFO, cluster_info)])
     }
 
     /// Where the waves of a whole workgroup start, and what is known of each one's registers, given so

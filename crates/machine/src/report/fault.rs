@@ -80,6 +80,11 @@ impl WaveFault {
 }
 
 impl Fault {
+    /// Whether a dispatch was refused before any of its waves started.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self.kind, FaultKind::Packet { error: QueueError::Launch { .. }, .. })
+    }
+
     /// The guest address that a wave or a packet could not reach.
     pub fn address(&self) -> Option<u64> {
         match &self.kind {

@@ -1,25 +1,18 @@
 //! What people are told when a kernel faults or hangs.
 
 mod fault;
+mod images;
 mod namer;
 mod waves;
 
 use std::fmt;
 
 pub use fault::{Fault, FaultKind, WaveFault};
+pub(crate) use images::Images;
 pub(crate) use namer::DebugInfos;
 pub use namer::Namer;
 pub use waves::WaveReport;
-use wavesmith_memory::AddressSpace;
 use wavesmith_object::{LoadedImage, Source};
-
-/// The loaded code object that `address` is in.
-pub(crate) fn image_at(space: &AddressSpace, address: u64) -> Option<LoadedImage> {
-    let region = space.region(address)?;
-    // Under a sparse policy every read succeeds, but an image has no holes.
-    let is_mapped = |at| region.span.contains(at) || space.region(at).is_some();
-    LoadedImage::find(address, |at, bytes| is_mapped(at) && space.read(at, bytes).is_ok())
-}
 
 /// The name of the kernel whose descriptor, or whose code, is at `address`.
 pub(crate) fn kernel_symbol(image: &LoadedImage, address: u64) -> Option<&str> {

@@ -9,7 +9,7 @@ use wavesmith_object::metadata::{Argument, KernelMetadata};
 use wavesmith_object::{DebugInfo, LoadedImage, Source, demangle};
 use wavesmith_semantics::Context;
 
-use super::{CodeLocation, image_at, kernel_symbol};
+use super::{CodeLocation, kernel_symbol};
 use crate::dispatch::Dispatch;
 use crate::machine::{Shared, lock};
 
@@ -42,22 +42,20 @@ impl DebugInfos {
 }
 
 /// Describes addresses in one dispatch's code, for as long as that stays loaded.
-///
-/// Making one reads the code object's symbols, so it is worth keeping.
 pub struct Namer {
     space: AddressSpace,
     context: Context,
     kernel: u64,
     entry: u64,
     kernarg_bytes: u32,
-    image: Option<LoadedImage>,
+    image: Option<Arc<LoadedImage>>,
     debug_info: Option<Arc<DebugInfo>>,
 }
 
 impl Namer {
     pub(crate) fn new(dispatch: &Dispatch, shared: &Shared) -> Self {
         let (space, kernel) = (shared.space.clone(), dispatch.launch.kernel);
-        let image = image_at(&space, kernel).filter(|image| image.range().contains(&kernel));
+        let image = shared.images.at(&space, kernel);
         let debug_info = image.as_ref().and_then(|image| shared.debug_infos.find(image, &space));
         let (context, entry) = (dispatch.shape.context, dispatch.entry);
         let kernarg_bytes = dispatch.descriptor.get(KERNARG_SIZE);
@@ -66,7 +64,7 @@ impl Namer {
 
     /// The loaded code object.
     pub fn image(&self) -> Option<&LoadedImage> {
-        self.image.as_ref()
+        self.image.as_deref()
     }
 
     /// Its debug information.

@@ -77,10 +77,10 @@ impl Runtime {
             let left = deadline.map_or(Duration::MAX, |at| at.saturating_duration_since(now));
             if let Some(fault) = &log.fault {
                 return Err(fault.clone().into());
-            } else if left.is_zero() {
-                return Ok(false);
             } else if self.space().load_u64(signal.wrapping_add(signal::VALUE))? == 0 {
                 return Ok(true);
+            } else if left.is_zero() {
+                return Ok(false);
             }
             let needs_steps = self.machine.needs_steps();
             if needs_steps && now - last_work < Duration::from_nanos(SPIN_NANOS) {

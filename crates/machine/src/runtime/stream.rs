@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use wavesmith_semantics::aperture;
 
 use super::Error;
+use crate::aql::READ_INDEX_OFFSET as READ_INDEX;
 use crate::packet::{self, Packet};
 use crate::{Device, Machine, QueueDescriptor, QueueId, QueueKind};
 
@@ -11,7 +12,6 @@ use crate::{Device, Machine, QueueDescriptor, QueueId, QueueKind};
 const WRITE_INDEX: u64 = 56;
 const LDS_APERTURE: u64 = 64;
 const SCRATCH_APERTURE: u64 = 68;
-const READ_INDEX: u64 = 128;
 /// The ring follows that structure.
 const RING: u64 = 4096;
 const SLOTS: u64 = 256;

@@ -137,13 +137,13 @@ impl Job {
         if self.suspended.is_empty() {
             self.adopt();
         }
-        if self.suspended.is_empty() {
+        let outcome = if self.suspended.is_empty() {
             self.claim_more(shared);
-            self.start_claimed(self.claim.end - self.claim.start, tools, shared)?;
+            self.start_claimed(self.claim.end - self.claim.start, tools, shared)
         } else {
-            self.resume(started, tools, shared)?;
-            self.share_with_idle_threads(shared);
-        }
+            self.resume(started, tools, shared).map(|()| self.share_with_idle_threads(shared))
+        };
+        // The counts are taken after a fault too, or they would go to the worker's next dispatch.
         let counters = tools.worker.take_counters();
         let compile_nanos = counters.compile_time.as_nanos() as u64;
         let busy_nanos = (now() - started).saturating_sub(compile_nanos);
@@ -161,7 +161,7 @@ impl Job {
             // Workgroups that wait for each other should start in order across the threads.
             1
         };
-        Ok(())
+        outcome
     }
 
     /// Makes sure of a claim, if any workgroup is left.

@@ -1,9 +1,13 @@
 //! A machine goes on from a checkpoint as it would have.
 
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 
 use wavesmith_machine::runtime::{Error, Runtime};
-use wavesmith_machine::{Checkpoint, EngineKind, Options, Precision};
+use wavesmith_machine::{
+    Checkpoint, DispatchInfo, DispatchObserver, EngineKind, Instrument, Observer, Options,
+    Precision, Schedule, Workgroup, WorkgroupId,
+};
 
 use crate::progress::{AWAIT_FLAG, after, start};
 
@@ -36,7 +40,39 @@ fn restore(file: &[u8], threads: usize) -> Runtime {
 
 #[test]
 fn every_step_of_a_run_can_be_restored() {
+    restore_every_step(Vec::new());
+}
+
+#[test]
+fn waves_with_shadow_registers_can_be_restored() {
+    struct Hooks;
+    impl Instrument for Hooks {}
+    impl Observer for Hooks {
+        fn dispatch_started(
+            self: Arc<Self>,
+            _: &DispatchInfo,
+        ) -> Option<Arc<dyn DispatchObserver>> {
+            Some(self)
+        }
+    }
+    impl DispatchObserver for Hooks {
+        fn workgroup_started(&self, _: WorkgroupId, workgroup: &mut Workgroup) {
+            workgroup.add_hooks(1);
+        }
+    }
+    restore_every_step(vec![Arc::new(Hooks)]);
+}
+
+#[test]
+fn a_schedule_is_refused() {
+    let options = Options { schedule: Some(Schedule::new(1)), ..Options::default() };
+    let runtime = Runtime::stepped("mi300x".parse().unwrap(), &options).unwrap();
+    assert!(matches!(runtime.machine().checkpoint(), Err(wavesmith_machine::Error::Scheduled)));
+}
+
+fn restore_every_step(observers: Vec<Arc<dyn Observer>>) {
     let options = Options {
+        observers,
         precision: Precision::Step,
         engine: EngineKind::Interpreter,
         ..Options::default()
@@ -74,6 +110,7 @@ fn running_threads_are_paused_for_a_checkpoint() {
     copy.space().store_u32(flag, 1).unwrap();
     copy.wait(done, after(60_000)).unwrap();
     assert_eq!(copy.take_statistics()[0].waves, 50);
+    copy.wait(done, after(0)).expect("finished work is never late");
 
     assert!(Checkpoint::read(&file[..file.len() - 1]).is_err());
     *file.last_mut().unwrap() ^= 1;

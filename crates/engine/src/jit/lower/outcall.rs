@@ -68,10 +68,7 @@ impl Lowering<'_> {
         let cond = may_be_idle.then_some(Cond::NotEqual);
         self.local.insts.push(Inst::new(Kind::Outcall(request, cond), &[]));
         for strip in 0..if inst.varying { self.strips } else { 1 } {
-            for (dword, part) in self.parts.get(&value).cloned().unwrap_or_default() {
-                let result = self.result(value, dword, strip);
-                self.define(part, strip, [result; 2]);
-            }
+            self.define_parts(value, strip);
             if !self.is_used[value.index()] || inst.op.parts().is_some() {
                 continue;
             }
@@ -110,11 +107,13 @@ impl Lowering<'_> {
             Inst::new(Kind::Outcall(request, Some(cond)), &[])
         };
         self.local.insts.push(call);
-        for strip in 0..self.strips {
-            for (dword, part) in self.parts.get(&value).cloned().unwrap_or_default() {
-                let result = self.result(value, dword, strip);
-                self.define(part, strip, [result; 2]);
-            }
+        (0..self.strips).for_each(|strip| self.define_parts(value, strip));
+    }
+
+    fn define_parts(&mut self, value: Value, strip: usize) {
+        for (dword, part) in self.parts.get(&value).cloned().unwrap_or_default() {
+            let result = self.result(value, dword, strip);
+            self.define(part, strip, [result; 2]);
         }
     }
 
