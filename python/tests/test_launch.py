@@ -243,6 +243,27 @@ def test_findings_name_the_code_that_is_loaded_now():
     assert "first" in lines[0] and "later" in lines[1] and "first" not in lines[1]
 
 
+def test_a_long_session_keeps_raising_findings():
+    source = (Path(__file__).parents[2] / "examples/saxpy.s").read_text()
+    source = source.replace("s_waitcnt vmcnt(0)", "")
+    y = np.zeros(256, np.float32)
+    with wavesmith.Session(check=True) as session:
+        for name in map("kernel{}".format, range(120)):
+            kernel = wavesmith.load(wavesmith.assemble(source.replace("saxpy", name)))[name]
+            with pytest.raises(wavesmith.FindingsError):
+                kernel.launch(1, 256, y, np.ones_like(y), 1.0)
+    assert len(session.findings) >= 120
+
+
+def test_a_fault_leaves_no_counts_to_the_next_launch(saxpy):
+    y = np.zeros(1024, np.float32)
+    with wavesmith.Session(statistics=True, threads=1) as session:
+        with pytest.raises(wavesmith.GpuFault):
+            saxpy.launch(4, 256, y[:1000], np.ones_like(y), 1.0)
+        saxpy.launch(4, 256, y, y, 1.0)
+    assert session.dispatches[-1].wave_instructions == 16 * 11
+
+
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("session", [nullcontext, wavesmith.Session])
 def test_a_forked_child_launches_a_pickled_kernel(saxpy, session):

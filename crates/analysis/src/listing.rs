@@ -118,14 +118,23 @@ fn destination(steps: &[&Step], offsets: &[u32], at: usize) -> Option<i64> {
     };
     let start = (at.saturating_sub(PC_REACH)..at).rfind(|&it| steps[it].name() == "s_getpc_b64");
     let start = start.filter(|&it| steps[it].span(Role::Sdst) == Some(pc))?;
-    let steps = || steps[start..at].iter();
-    let distance = steps().find_map(|it| distance_added(it, Some(pc))).or_else(|| {
-        steps().find_map(|it| match addend(it, pc, None)? {
-            Addend::Constant(distance) => Some(distance),
-            Addend::Index => None,
-        })
-    });
-    after(start)?.checked_add(distance?)
+    let (steps, mut total, mut held) = (&steps[start..at], None, None);
+    for (index, step) in steps.iter().enumerate() {
+        let result = step.span(Role::Sdst);
+        let reaches_pc = |result: Span| {
+            result.overlaps(pc)
+                || steps[index + 1..].iter().any(|it| it.reads(result) && it.writes(pc))
+        };
+        let literal = distance_added(step, Some(pc)).filter(|_| result.is_some_and(reaches_pc));
+        let distance = match (literal, addend(step, pc, held)) {
+            (Some(distance), _) | (None, Some(Addend::Constant(distance))) => distance,
+            (None, Some(Addend::Index)) => return None,
+            (None, None) => continue,
+        };
+        held = result.filter(|it| !it.overlaps(pc)).or(held);
+        total = Some(total.unwrap_or(0i64).checked_add(distance)?);
+    }
+    after(start)?.checked_add(total?)
 }
 
 /// What is added to a copy of the program counter.

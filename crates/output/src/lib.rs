@@ -1,4 +1,4 @@
-//! Output files that appear whole or not at all.
+//! Output that cannot go half wrong: files that appear whole or not at all, and notes.
 
 use std::fs::{File, Permissions};
 use std::io::{self, Write};
@@ -9,6 +9,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use rustix::fs::{AtFlags, CWD, OFlags, linkat};
 use tempfile::{Builder, TempPath};
+
+/// Writes a line to standard error. Unlike `eprintln!`, it does not panic if that is closed or full.
+pub fn note(line: impl std::fmt::Display) {
+    _ = writeln!(io::stderr(), "{line}");
+}
 
 /// The umask narrows this, as for any new file.
 const NEW_FILE_MODE: u32 = 0o666;

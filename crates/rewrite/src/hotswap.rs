@@ -100,7 +100,7 @@ fn check_text(input: &[u8]) -> Result<(), Error> {
 fn log(message: impl FnOnce() -> String) {
     let is_on = std::env::var_os("AMD_COMGR_EMIT_VERBOSE_LOGS");
     if is_on.is_some_and(|value| !value.is_empty() && value != "0") {
-        eprint!("{}", message());
+        _ = std::io::Write::write_all(&mut std::io::stderr(), message().as_bytes());
     }
 }
 

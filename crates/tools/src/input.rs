@@ -22,6 +22,8 @@ pub struct Input {
     /// Its name in messages. The extension tells text from code.
     pub path: PathBuf,
     bytes: Box<dyn Deref<Target = [u8]> + Send + Sync>,
+    /// Once it has been assembled, the files that its text included.
+    included: Option<Vec<PathBuf>>,
 }
 
 impl Deref for Input {
@@ -44,7 +46,7 @@ pub struct Unassembled {
 impl Input {
     /// Bytes that go by the name `path`.
     pub fn new(path: &Path, bytes: impl Deref<Target = [u8]> + Send + Sync + 'static) -> Self {
-        Self { path: path.into(), bytes: Box::new(bytes) }
+        Self { path: path.into(), bytes: Box::new(bytes), included: None }
     }
 
     /// Reads `path`, which is standard input if it is `-`.
@@ -89,12 +91,17 @@ impl Input {
         options: Options,
         console: &dyn Console,
     ) -> Result<(Self, Option<LineTable>)> {
-        if Format::of(&self.path) != Some(Format::Assembly) {
+        if self.included.is_some() || Format::of(&self.path) != Some(Format::Assembly) {
             return Ok((self, None));
         }
-        let Assembled { object, lines, .. } =
+        let Assembled { object, lines, included, .. } =
             self.assemble(&Options { path: self.path.clone(), ..options }, console)?;
-        Ok((Self::new(&self.path, object), Some(lines)))
+        Ok((Self { included: Some(included), ..Self::new(&self.path, object) }, Some(lines)))
+    }
+
+    /// The other files that its code was assembled from.
+    pub fn included(&self) -> &[PathBuf] {
+        self.included.as_deref().unwrap_or_default()
     }
 
     /// Assembles it, and shows its warnings and errors.

@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 
 use anyhow::{Context, Result, bail};
 use wavesmith_asm::{Listing, disassemble};
+use wavesmith_isa::Target;
 use wavesmith_machine::Device;
 use wavesmith_object::{CodeObject, is_spelt};
 
@@ -32,14 +33,19 @@ pub struct ListingOptions {
 }
 
 impl ListingOptions {
+    /// The target that was asked for.
+    pub fn target(&self) -> Option<Target> {
+        self.gpu.as_ref().map(|gpu| gpu.target)
+    }
+
     /// Writes the listing of `input` to `sink`.
     pub fn write(&self, input: Input, sink: &mut dyn Write, console: &dyn Console) -> Result<()> {
-        let input = input.into_code(self.gpu.as_ref().map(|gpu| gpu.target), console)?;
+        let input = input.into_code(self.target(), console)?;
         self.list(&input, sink, console).with_context(|| input.name())
     }
 
     fn list(&self, input: &Input, sink: &mut dyn Write, console: &dyn Console) -> Result<()> {
-        let entries = input.objects(self.gpu.as_ref().map(|gpu| gpu.target))?;
+        let entries = input.objects(self.target())?;
         if let Some(number) = self.object.filter(|number| number.get() > entries.len()) {
             bail!("there is no code object {number}; the last is {}", entries.len());
         }

@@ -68,7 +68,8 @@ pub struct Findings {
 
 impl Findings {
     pub fn add(&mut self, finding: Finding) {
-        self.log.add(finding).inspect(|finding| say(&finding.to_string()));
+        let has_room = self.log.has_room();
+        self.log.add(finding).filter(|_| has_room).inspect(|finding| say(&finding.to_string()));
     }
 
     pub fn count(&mut self, totals: Totals) {

@@ -9,6 +9,8 @@ use wavesmith_machine::config::MachineConfig;
 use wavesmith_output::Outputs;
 use wavesmith_tools::input::Input;
 
+use crate::terminal::say;
+
 #[derive(clap::Args)]
 pub struct GpuOptions {
     /// A target (gfx942), product (mi300x) or family (cdna3) [default: from the code]
@@ -43,7 +45,7 @@ impl GpuOptions {
         let config = Result::<_>::with_context(read(), || path.display().to_string())?;
         let unused = (!config.programs.is_empty()).then_some("only the C library runs vm.programs");
         for warning in config.warnings.iter().map(String::as_str).chain(unused) {
-            eprintln!("wavesmith: {}: {warning}", path.display());
+            say(&format!("{}: {warning}", path.display()));
         }
         Ok(Requested {
             device: Some(config.device),

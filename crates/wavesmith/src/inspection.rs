@@ -122,9 +122,9 @@ impl Inspection {
     }
 
     /// Writes each file, even if another fails.
-    pub fn finish(mut self) -> Result<()> {
-        let (trace, capture) = (self.finish_trace(), self.finish_capture());
-        self.finish_profile().and(trace).and(capture)
+    pub fn finish(mut self) -> Vec<Result<()>> {
+        let others = [self.finish_trace(), self.finish_capture()];
+        self.finish_profiles().into_iter().chain(others).collect()
     }
 
     fn finish_trace(&mut self) -> Result<()> {
@@ -148,21 +148,22 @@ impl Inspection {
         Ok(())
     }
 
-    fn finish_profile(self) -> Result<()> {
+    fn finish_profiles(self) -> Vec<Result<()>> {
         if self.profiles.is_empty() {
-            return Ok(());
+            return Vec::new();
         }
         let words = Vec::from_iter(std::env::args_os().skip(1));
         let command = format!("wavesmith {}", words.join(OsStr::new(" ")).display());
         let profile = self.gatherer.finish(command);
         say(&profile.to_string());
-        self.profiles.into_iter().try_for_each(|file| {
+        let write = |file: OutputFile| {
             let is_json = has_extension(file.path(), "json");
             commit(BufWriter::new(file), |file| match is_json {
                 true => profile.write_json(file),
                 false => profile.write_page(file),
             })
-        })
+        };
+        self.profiles.into_iter().map(write).collect()
     }
 }
 

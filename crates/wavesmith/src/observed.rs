@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use wavesmith_machine::{Interval, Selection, WorkgroupBox};
 use wavesmith_observe::{Options, Record};
 use wavesmith_output::Outputs;
@@ -72,14 +72,14 @@ impl Collector {
     pub fn finish(&mut self, run: Result<()>) -> Result<Option<ExitCode>> {
         let findings = self.findings.take();
         let verdict = findings.as_ref().and_then(Findings::status);
-        let outcomes = [
-            run,
-            findings.map_or(Ok(()), Findings::finish),
-            std::mem::take(&mut self.inspection).finish(),
-        ];
-        match outcomes.into_iter().collect::<Result<()>>() {
-            Err(error) if verdict.is_some() => say(&format!("{error:#}")),
-            outcome => outcome?,
+        let outcomes = [run, findings.map_or(Ok(()), Findings::finish)]
+            .into_iter()
+            .chain(std::mem::take(&mut self.inspection).finish());
+        let errors = Vec::from_iter(outcomes.filter_map(|it| Some(format!("{:#}", it.err()?))));
+        if let Some((last, others)) = errors.split_last() {
+            others.iter().for_each(|error| say(error));
+            ensure!(verdict.is_some(), "{last}");
+            say(last);
         }
         Ok(verdict)
     }

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use wavesmith_gemm::{Limit, VerifyError};
-use wavesmith_output::Outputs;
+use wavesmith_output::{OutputFile, Outputs, note};
 use wavesmith_tools::input::Input;
 use wavesmith_tools::rocroller::{self, COMPOUNDS, Group, SETTINGS, Settings, Unsupported, lookup};
 
@@ -111,12 +111,28 @@ impl CommandLine {
     }
 }
 
-/// No file may replace that of `--config`.
-fn write(line: &CommandLine, path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
-    let mut outputs = Outputs::default();
-    line.file("config").map_or(Ok(()), |config| outputs.spare(config))?;
-    outputs.create(path)?.commit_bytes(contents.as_ref())?;
-    Ok(writeln!(std::io::stdout(), "Wrote: {}", path.display())?)
+/// The files of one command line. All are written before any is put in place.
+#[derive(Default)]
+struct Drafts {
+    outputs: Outputs,
+    files: Vec<OutputFile>,
+}
+
+impl Drafts {
+    fn add(&mut self, path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
+        let mut file = self.outputs.create(path)?;
+        file.write_all(contents.as_ref()).with_context(|| file.trouble())?;
+        self.files.push(file);
+        Ok(())
+    }
+
+    fn commit(self) -> Result<()> {
+        self.files.into_iter().try_for_each(|file| {
+            let path = file.path().to_owned();
+            file.commit()?;
+            Ok(writeln!(std::io::stdout(), "Wrote: {}", path.display())?)
+        })
+    }
 }
 
 fn help() -> Result<()> {
@@ -139,40 +155,40 @@ fn run() -> Result<()> {
         Unsupported("an emulator's times say nothing about a GPU's".into())
     );
     let mut settings = line.settings()?;
+    let mut drafts = Drafts::default();
+    line.file("config").map_or(Ok(()), |config| drafts.outputs.spare(config))?;
     let is_solution = |group| matches!(group, Group::Solution | Group::Within(_));
     if let Some(path) = line.file("example") {
-        write(&line, path, settings.write(is_solution))?;
+        drafts.add(path, settings.write(is_solution))?;
     }
     if let Some(path) = line.file("exampleProblem") {
         let is_problem = |group| [Group::Problem, Group::Within("types")].contains(&group);
-        write(&line, path, settings.write(is_problem))?;
+        drafts.add(path, settings.write(is_problem))?;
     }
     if !line.has("generate") && !line.has("validate") {
-        return Ok(());
+        return drafts.commit();
     }
 
     let (options, problem) = (rocroller::options(&settings)?, rocroller::problem(&settings)?);
     let kernel = wavesmith_gemm::generate(&options)?;
     settings.set("arch", options.target.name())?;
-    let object = kernel.code_object();
+    let (object, mut described) = (kernel.code_object(), None);
     for (option, extension) in [("asm", "s"), ("co", "co")].into_iter().filter(|it| line.has(it.0))
     {
         let [a, b] = options.inputs;
         let usual =
             format!("GEMM_{}_{a}_{b}_{}_{extension}.{extension}", options.layout, options.target);
         let path = line.file(option).unwrap_or(Path::new(&usual));
-        ensure!(
-            path.with_extension("yaml") != path,
-            "{} would be replaced by its settings",
-            path.display()
-        );
-        write(&line, &path.with_extension("yaml"), settings.write(is_solution))?;
-        write(
-            &line,
-            path,
-            if option == "asm" { kernel.assembly().into() } else { object.clone() },
-        )?;
+        let beside = path.with_extension("yaml");
+        ensure!(beside != path, "{} would be replaced by its settings", path.display());
+        // Assembly and code of one name share their settings.
+        if described.replace(beside.clone()).as_ref() != Some(&beside) {
+            drafts.add(&beside, settings.write(is_solution))?;
+        }
+        drafts
+            .add(path, if option == "asm" { kernel.assembly().into() } else { object.clone() })?;
     }
+    drafts.commit()?;
     if line.has("validate") && !settings.is_on("no-check") {
         let loaded = line
             .file("load")
@@ -189,7 +205,7 @@ fn run() -> Result<()> {
 /// and 3 for a kernel that the target, or the generator, does not support.
 pub fn main() -> ExitCode {
     let Err(error) = run() else { return ExitCode::SUCCESS };
-    eprintln!("rocroller-gemm: {error:#}");
+    note(format_args!("rocroller-gemm: {error:#}"));
     let limit = error.downcast_ref::<wavesmith_gemm::Error>().map(|error| &error.limit);
     ExitCode::from(match (limit, error.downcast_ref()) {
         (_, Some(VerifyError::Wrong { .. } | VerifyError::Overwritten(_))) => 2,

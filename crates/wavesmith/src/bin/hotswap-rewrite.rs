@@ -1,11 +1,12 @@
 //! The rewriter, with the command line and output of comgr's `hotswap-rewrite`.
 
 use std::ffi::{OsStr, OsString};
+use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
 use wavesmith_object::map_file;
-use wavesmith_output::OutputFile;
+use wavesmith_output::{OutputFile, note};
 use wavesmith_rewrite::hotswap::{self, ENTRY_TRAMPOLINES, STRICT_MODE, Status};
 
 const USAGE: &str = "usage: hotswap-rewrite <elf_file> <source_isa> <target_isa> \
@@ -68,7 +69,7 @@ fn run([path, source, target]: &[OsString; 3], flags: &Flags) -> Result<(), Stri
     let outcome = rewrite(input);
     let status = outcome.as_ref().err().copied().unwrap_or(Status::Success);
     if flags.expected.is_some() || status == Status::InvalidArgument {
-        println!("RESULT: {status}");
+        report(&format!("RESULT: {status}"));
         let wrong = flags.expected.filter(|&expected| *expected != *status.to_string());
         return wrong
             .map_or(Ok(()), |it| Err(format!("expected status {}, saw {status}", it.display())));
@@ -77,12 +78,14 @@ fn run([path, source, target]: &[OsString; 3], flags: &Flags) -> Result<(), Stri
     if let Some(path) = flags.output {
         write(path, &result)?;
     } else if flags.dump.is_some() || flags.checks_idempotency {
-        println!("REWRITE: SUCCESS");
+        report("REWRITE: SUCCESS");
         flags.dump.map_or(Ok(()), |path| write(path, &result))?;
         match flags.checks_idempotency.then(|| rewrite(&result)) {
             None => {}
-            Some(Ok(again)) if again == result => println!("IDEMPOTENT: YES"),
-            Some(Ok(again)) => println!("IDEMPOTENT: NO ({} vs {})", again.len(), result.len()),
+            Some(Ok(again)) if again == result => report("IDEMPOTENT: YES"),
+            Some(Ok(again)) => {
+                report(&format!("IDEMPOTENT: NO ({} vs {})", again.len(), result.len()))
+            }
             Some(Err(status)) => {
                 return Err(format!("idempotent rewrite failed with status {}", status as u32));
             }
@@ -93,8 +96,13 @@ fn run([path, source, target]: &[OsString; 3], flags: &Flags) -> Result<(), Stri
     } else if result != input {
         return Err("output content differs from input".into());
     }
-    println!("RESULT: SUCCESS");
+    report("RESULT: SUCCESS");
     Ok(())
+}
+
+/// The exit status says the same, so a reader may leave early.
+fn report(line: &str) {
+    _ = writeln!(std::io::stdout(), "{line}");
 }
 
 fn main() -> ExitCode {
@@ -103,22 +111,22 @@ fn main() -> ExitCode {
         Some((operands, flags)) => match Flags::parse(flags) {
             Ok(flags) => run(operands, &flags),
             Err(argument) => {
-                eprintln!("error: unknown argument: {}", argument.display());
+                note(format_args!("error: unknown argument: {}", argument.display()));
                 return ExitCode::FAILURE;
             }
         },
         None if arguments.is_empty() => {
             let status = hotswap::rewrite(&[], "", "", 0).err().unwrap_or(Status::Success);
-            println!("NULL_ARGS: {status}");
+            report(&format!("NULL_ARGS: {status}"));
             Ok(())
         }
         None if arguments == ["--help"] => {
-            println!("{USAGE}\n\n{EXAMPLE}");
+            report(&format!("{USAGE}\n\n{EXAMPLE}"));
             Ok(())
         }
         None => Err(USAGE.into()),
     };
     outcome
-        .inspect_err(|text| println!("FAILED: {text}"))
+        .inspect_err(|text| report(&format!("FAILED: {text}")))
         .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

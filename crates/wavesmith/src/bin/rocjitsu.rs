@@ -5,6 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
 use clap::Parser;
+use wavesmith_output::note;
 
 /// Run a ROCm program on an emulated GPU. This is `wavesmith run` with rocjitsu's options.
 #[derive(Parser)]
@@ -48,10 +49,10 @@ fn main() -> ExitCode {
     for (option, value) in [("--config", config), ("--gpu", profile), ("--threads", threads)] {
         run.args(value.into_iter().flat_map(|value| [option.into(), value]));
     }
-    eprintln!(
+    note(format_args!(
         "rocjitsu: cannot run {}: {}",
         wavesmith.display(),
         run.arg("--").args(command).exec()
-    );
+    ));
     ExitCode::FAILURE
 }

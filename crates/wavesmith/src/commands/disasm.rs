@@ -28,12 +28,13 @@ pub struct Disasm {
 
 impl Disasm {
     pub fn execute(self) -> Result<ExitCode> {
-        let input = Input::read(&self.file)?;
+        let input = Input::read(&self.file)?.into_code(self.listing.target(), &Terminal)?;
         match &self.output {
             Some(path) => {
                 let mut outputs = Outputs::default();
                 let mut output = outputs.create(path)?;
                 outputs.spare(&self.file)?;
+                input.included().iter().try_for_each(|path| outputs.spare(path))?;
                 with_progress("disassembling", || {
                     self.listing.write(input, &mut output, &Terminal)
                 })?;

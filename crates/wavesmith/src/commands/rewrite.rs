@@ -48,7 +48,8 @@ impl Rewrite {
         if Format::of(&self.file).is_some() {
             outputs.spare(&self.file)?;
         }
-        let input = Input::read(&self.file)?;
+        let input = Input::read(&self.file)?.into_code(None, &Terminal)?;
+        input.included().iter().try_for_each(|path| outputs.spare(path))?;
         let (bytes, report) =
             with_progress("rewriting", || self.options.rewrite(input, &Terminal))?;
         if let Some(output) = output {

@@ -59,6 +59,29 @@ fn check_follows_a_short_computed_jump_in_text_and_in_code() {
 }
 
 #[test]
+fn check_adds_up_a_computed_jump() {
+    // The first addition alone leads to the first `s_endpgm`.
+    let source = ".type f,@function\nf: ds_read_b32 v1, v0\ns_getpc_b64 s[0:1]\n\
+        s_add_u32 s0, s0, 20\ns_addc_u32 s1, s1, 0\ns_add_u32 s0, s0, 4\ns_addc_u32 s1, s1, 0\n\
+        s_setpc_b64 s[0:1]\ns_endpgm\nv_mul_f32 v2, v1, v1\ns_endpgm\n";
+    let outcome = outcomes(source, &["asm k.s --gpu gfx942 -o k.co", "check k.co"]).remove(1);
+    outcome.exits_with(66).prints(&["missing-wait: 1 in 1"]);
+}
+
+#[test]
+fn no_output_replaces_an_included_file() {
+    let directory = tempfile::tempdir().unwrap();
+    let source = ".amdgcn_target \"amdgcn-amd-amdhsa--gfx1250\"\n.include \"end.inc\"\n";
+    std::fs::write(directory.path().join("k.s"), source).unwrap();
+    std::fs::write(directory.path().join("end.inc"), "s_endpgm\n").unwrap();
+    for line in ["asm k.s -o", "disasm k.s -o", "rewrite k.s -o", "launch k.s --trace-file"] {
+        let mut command = wavesmith();
+        command.current_dir(&directory).args(line.split(' ')).arg("end.inc");
+        Outcome::of(&mut command).exits_with(1).reports(&["would replace the source"]);
+    }
+}
+
+#[test]
 fn a_mistyped_name_or_an_output_over_the_source_is_refused() {
     let lines = [
         ("check k.s --gpu gfx942 --kernel f --kernel typo", 1, "\"typo\""),

@@ -40,7 +40,7 @@ impl Log {
         }
     }
 
-    /// Takes a finding, and returns it if it is to be shown.
+    /// Takes a finding, and returns it if it is new and not suppressed.
     pub fn add(&mut self, finding: Finding) -> Option<&Finding> {
         let index = *self.by_fingerprint.entry(finding.fingerprint()).or_insert(self.logged.len());
         if let Some(known) = self.logged.get_mut(index) {
@@ -48,10 +48,15 @@ impl Log {
             return None;
         }
         let suppression = self.suppressions.find(&finding).map(str::to_owned);
-        let is_shown = suppression.is_none() && self.unsuppressed < MAX_SHOWN;
-        self.unsuppressed += usize::from(suppression.is_none());
+        let counts = suppression.is_none();
+        self.unsuppressed += usize::from(counts);
         self.logged.push(Logged { finding, count: 1, suppression });
-        is_shown.then_some(&self.logged[index].finding)
+        counts.then_some(&self.logged[index].finding)
+    }
+
+    /// Whether a terminal should show one more finding.
+    pub fn has_room(&self) -> bool {
+        self.unsuppressed < MAX_SHOWN
     }
 
     /// Takes the counts of some dispatches.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 use wavesmith_isa::Target;
 use wavesmith_opt::{Invocation, Level, RegionEnd, Settings, Style};
+use wavesmith_output::note;
 
 pub const USAGE: &str = "\
 Optimise AMD GPU assembly. This is `wavesmith opt` with StinkyTofu's options and output.
@@ -128,7 +129,7 @@ impl Arguments {
                         value()?.parse::<u32>().context(word.clone())?;
                     }
                     Some(option) if TUNING.iter().any(|start| option.starts_with(start)) => {
-                        eprintln!("Warning: {name} has no effect on this scheduler")
+                        note(format_args!("Warning: {name} has no effect on this scheduler"))
                     }
                     Some(_) => it.passes.push(word[2..].parse()?),
                     None if word.starts_with('-') || it.file.is_some() => {

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use arguments::{Arguments, USAGE};
 use wavesmith_opt::passes::PASSES;
 use wavesmith_opt::{Format, Function, Invocation, Module, verify};
-use wavesmith_output::OutputFile;
+use wavesmith_output::{OutputFile, note};
 use wavesmith_tools::input::Input;
 
 fn main() -> ExitCode {
@@ -30,7 +30,7 @@ fn main() -> ExitCode {
     match text.and_then(|text| Ok(std::io::stdout().write_all(text.as_bytes())?)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("Error: {error:#}");
+            note(format_args!("Error: {error:#}"));
             ExitCode::FAILURE
         }
     }
@@ -50,18 +50,18 @@ fn run(arguments: &Arguments) -> Result<String> {
     module
         .unknown_lines
         .iter()
-        .for_each(|error| eprintln!("Warning: {}: {error}; it is kept as it is", name()));
+        .for_each(|error| note(format_args!("Warning: {}: {error}; it is kept as it is", name())));
     if let Some((from, to)) = arguments.from_label.as_ref().zip(arguments.region_end.as_ref()) {
         module.restrict(from, to).with_context(name)?;
     }
     let before = (arguments.verify || arguments.remarks).then(|| module.clone());
     transform(&mut module, arguments).with_context(name)?;
     if let Some(before) = before.as_ref().filter(|_| arguments.remarks) {
-        eprint!("{}", module.remarks(before));
+        module.remarks(before).lines().for_each(note);
     }
     if let Some(before) = before.as_ref().filter(|_| arguments.verify) {
         let verdicts = verify(before, &module).context("verification failed")?;
-        verdicts.iter().for_each(|(name, verdict)| eprintln!("verify: {name}: {verdict}"));
+        verdicts.iter().for_each(|(name, verdict)| note(format_args!("verify: {name}: {verdict}")));
     }
 
     // As a comment, the banner does not keep the output from assembling.
@@ -108,7 +108,7 @@ fn transform(module: &mut Module, arguments: &Arguments) -> Result<()> {
                 outcome =
                     outcome.and_then(|()| module.run(&verifier, &arguments.settings, &mut report));
             }
-            eprint!("{report}");
+            report.lines().for_each(note);
             dump(module, 1);
             outcome
         };
@@ -122,8 +122,8 @@ fn transform(module: &mut Module, arguments: &Arguments) -> Result<()> {
     let is_wanted =
         |pass: &&Invocation| !(arguments.without_banks && pass.pass.name == "InsertVgprMsb");
     for pass in arguments.passes.iter().filter(is_wanted) {
-        eprintln!("Adding pass: {}Pass", pass.pass.name);
-        pass.ignored().for_each(|it| eprintln!("Warning: {it} has no effect here"));
+        note(format_args!("Adding pass: {}Pass", pass.pass.name));
+        pass.ignored().for_each(|it| note(format_args!("Warning: {it} has no effect here")));
         stage(module, pass.pass.name, &|module, report| {
             module.run(pass, &arguments.settings, report)
         })?;

@@ -121,7 +121,7 @@ impl Launch {
         observe.inspect.skips_others = true;
         let observers = Observers::new(&observe, Arc::new(add));
         let prepared = self.prepare(&observe, &observers, &mut outputs)?;
-        let outcome = self.run(prepared, &observers.heap, deadline);
+        let outcome = self.run(prepared, &observers.heap, deadline)?;
         let verdict = collector.lock().unwrap_or_else(PoisonError::into_inner).finish(outcome)?;
         Ok(verdict.unwrap_or(ExitCode::SUCCESS))
     }
@@ -136,6 +136,7 @@ impl Launch {
         let requested = self.gpu.requested(outputs)?;
         let target = requested.device.as_ref().map(|gpu| gpu.target);
         let (file, lines) = Input::read(&self.file)?.into_code_and_lines(target, &Terminal)?;
+        file.included().iter().try_for_each(|path| outputs.spare(path))?;
         let (threads, engine) = (self.exec.threads(requested.threads), self.exec.engine);
         let options = Options {
             threads,
@@ -173,7 +174,13 @@ impl Launch {
         Ok(prepared)
     }
 
-    fn run(&self, prepared: Prepared, heap: &Heap, deadline: Option<Instant>) -> Result<()> {
+    /// The outer error means that no wave could start, so that there is nothing to report on.
+    fn run(
+        &self,
+        prepared: Prepared,
+        heap: &Heap,
+        deadline: Option<Instant>,
+    ) -> Result<Result<()>> {
         let Prepared { mut runtime, launch, buffers, metadata } = prepared;
         buffers.declare(heap);
         let mut run = || self.run_repeatedly(&mut runtime, &launch, deadline);
@@ -182,10 +189,15 @@ impl Launch {
         } else {
             with_progress("running", run)
         };
-        outcome.map_err(|error| self.explain(error, heap, metadata.as_ref()))?;
-        buffers.save(&runtime)?;
-        let engine = runtime.machine().engine().to_string();
-        self.exec.write_stats(&Stats { engine, dispatches: runtime.take_statistics() })
+        let is_refusal = matches!(&outcome, Err(Error::Fault(fault)) if fault.is_refusal());
+        match outcome.map_err(|error| self.explain(error, heap, metadata.as_ref())) {
+            Err(error) if is_refusal => Err(error),
+            outcome => Ok(outcome.and_then(|()| {
+                buffers.save(&runtime)?;
+                let engine = runtime.machine().engine().to_string();
+                self.exec.write_stats(&Stats { engine, dispatches: runtime.take_statistics() })
+            })),
+        }
     }
 
     fn run_repeatedly(

@@ -14,6 +14,8 @@ use wavesmith_machine::Device;
 use wavesmith_object::{TargetId, map_file, targets_in_file};
 use wavesmith_preload::{RUNTIME_LIBRARY, disguised_targets, session, targets_known_to};
 
+use crate::terminal::say;
+
 /// The default comes first. The others are in order of how widely software supports them.
 const PREFERRED: [&str; 9] =
     ["gfx942", "gfx90a", "gfx1100", "gfx1201", "gfx1030", "gfx950", "gfx1151", "gfx908", "gfx1010"];
@@ -49,10 +51,10 @@ pub fn disguise(device: &mut Device, program: &OsStr) -> bool {
     let known = known_to_runtime(&libraries.unwrap_or_default());
     let is_needed = !known.contains(&real) && known.contains(&shown);
     if is_needed {
-        eprintln!(
-            "wavesmith: this ROCm runtime does not know {real}, so it is shown a {shown}. The program's embedded {real} kernels \
+        say(&format!(
+            "this ROCm runtime does not know {real}, so it is shown a {shown}. The program's embedded {real} kernels \
              run as such, with up to 64 KiB of LDS and no clusters; modules that it loads must be for {shown}."
-        );
+        ));
         *device = Device { stepping: device.stepping, ..Device::for_target(shown) };
     }
     is_needed
@@ -89,10 +91,10 @@ fn from_libraries(libraries: &[PathBuf]) -> (Device, Vec<TargetId>) {
     };
     let device = candidates().min_by_key(drawbacks).expect("there are presets");
     if code.iter().all(Vec::is_empty) && device.target.name() != PREFERRED[0] {
-        eprintln!(
-            "wavesmith: this ROCm runtime does not know {}, so the GPU is a {}; --gpu chooses another",
+        say(&format!(
+            "this ROCm runtime does not know {}, so the GPU is a {}; --gpu chooses another",
             PREFERRED[0], device.target
-        );
+        ));
     }
     (device, code.concat())
 }

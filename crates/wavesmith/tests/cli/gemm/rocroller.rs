@@ -61,8 +61,9 @@ fn settings_files_are_read_as_they_are_written_or_as_people_save_them() {
 fn exit_statuses_are_rocrollers() {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("bad.yaml"), "mac_m: 64\nmac_q: 1\n").unwrap();
-    client(folder.path(), "generate --co k.co").succeeds();
+    client(folder.path(), "generate --co k.co --asm k.s").succeeds();
     for (arguments, status, message) in [
+        ("generate --asm both --co both", 1, "named for two results"),
         ("generate --mac_k 1024", 1, "bytes of LDS"),
         ("generate --wgts 64x64x64 --mac_m 64", 1, "set the same thing"),
         ("generate --config bad.yaml", 1, "bad.yaml: line 2: there is no setting \"mac_q\""),

@@ -146,6 +146,7 @@ fn bad_files_and_arguments() {
         ("out:o:f32:4 f32:2 --block 512", 1, "up to 256 work-items, not 512"),
         ("out:o:f32:4 f32:2 --block 0", 2, "zero"),
         ("out:o:f32:4 f32:2 --lds 200000", 1, "200000 bytes of LDS"),
+        ("out:o2:f32:4 f32:2 --lds 200000 --check --report o", 1, "200000 bytes of LDS"),
     ] {
         refused(&format!("k.hsaco scale {arguments}"), status, &[text]);
     }
