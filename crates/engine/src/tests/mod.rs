@@ -19,9 +19,9 @@ use crate::{Engine, EngineKind, Fault, Wave, wave};
 
 const VECTOR_REGISTERS: usize = 80;
 
-/// How many seeds a test tries. A longer run sets `WAVESMITH_SEEDS`.
+/// How many seeds a test tries. A longer run sets `WAVESMITH_SEED_COUNT`.
 fn seeds(usually: u64) -> std::ops::Range<u64> {
-    0..std::env::var("WAVESMITH_SEEDS").map_or(usually, |count| count.parse().unwrap())
+    0..std::env::var("WAVESMITH_SEED_COUNT").map_or(usually, |count| count.parse().unwrap())
 }
 
 fn engines() -> impl Iterator<Item = EngineKind> {

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use crate::jit::mir::{Program, Terminator, VReg};
+use crate::jit::mir::{Block, Program, Terminator, VReg};
 
 /// Added to the distance of a use that the current loop does not hold.
 pub const FAR: u32 = 1 << 30;
@@ -14,7 +14,7 @@ pub struct Ranges {
     /// By block, and once more for the end.
     pub starts: Vec<u32>,
     pub predecessors: Vec<Vec<usize>>,
-    /// By block, the values from earlier blocks that are live there. Those with a home never are.
+    /// By block, the values from earlier blocks that are live there, in order. None has a home.
     pub live_in: Vec<Vec<VReg>>,
     /// By virtual register, from its definition to its last use or the last place where it is live.
     pub hulls: Vec<Range<u32>>,
@@ -98,6 +98,32 @@ impl Ranges {
             }
         }
         Ranges { starts, predecessors, live_in, hulls, loops, is_cold, uses, first_use }
+    }
+
+    /// By virtual register, if it is wanted, where it is live in each block. A hull also spans the
+    /// blocks in between, such as a whole loop that lies before an exit from its start.
+    pub fn lives(&self, blocks: &[Block], is_wanted: &[bool]) -> Vec<Vec<Range<u32>>> {
+        let part = |vreg: VReg, block: usize, start: u32| {
+            let end = self.starts[block + 1];
+            let is_live_in = |&next: &usize| self.live_in[next].binary_search(&vreg).is_ok();
+            if blocks[block].terminator.successors().iter().any(is_live_in) {
+                return start..end;
+            }
+            let uses = self.uses_after(vreg, start).iter().copied();
+            start..uses.take_while(|&at| at < end).last().unwrap_or(start + 1)
+        };
+        let mut lives = vec![Vec::new(); is_wanted.len()];
+        for index in (0..is_wanted.len()).filter(|&index| is_wanted[index]) {
+            let start = self.hulls[index].start;
+            let block = self.starts.partition_point(|&at| at <= start) - 1;
+            lives[index].push(part(VReg(index as u32), block, start));
+        }
+        for (block, live_in) in self.live_in.iter().enumerate() {
+            for &vreg in live_in.iter().filter(|vreg| is_wanted[vreg.index()]) {
+                lives[vreg.index()].push(part(vreg, block, self.starts[block]));
+            }
+        }
+        lives
     }
 
     fn uses_after(&self, vreg: VReg, position: u32) -> &[u32] {

@@ -20,10 +20,25 @@ pub fn assign(
     isa: Isa,
     reserved: i32,
 ) -> Vec<Option<i32>> {
+    let mut passes = Vec::new();
+    for (index, block) in blocks.iter().enumerate() {
+        let Terminator::Jump(target, args) = &block.terminator else { continue };
+        let passed = blocks[*target].params.iter().zip(args);
+        let spilled = passed.filter(|(param, _)| needs_slot[param.index()]);
+        passes.extend(spilled.map(|(param, arg)| (param.index(), arg.index(), index)));
+    }
+    let mut may_share = vec![false; vregs.len()];
+    for &(param, arg, _) in passes.iter().filter(|pass| needs_slot[pass.1]) {
+        (may_share[param], may_share[arg]) = (true, true);
+    }
     // When each group of values occupies its slot. A group is named by one of its members.
-    let hull =
-        |index: usize| Vec::from_iter(needs_slot[index].then(|| ranges.hulls[index].clone()));
-    let mut lives: Vec<Vec<Range<u32>>> = (0..vregs.len()).map(hull).collect();
+    let mut lives = ranges.lives(blocks, &may_share);
+    for index in (0..vregs.len()).filter(|&index| needs_slot[index] && !may_share[index]) {
+        lives[index].push(ranges.hulls[index].clone());
+    }
+    for &(param, _, from) in &passes {
+        lives[param].push(ranges.starts[from + 1] - 1..ranges.starts[from + 1]);
+    }
     let mut merged_into: Vec<usize> = (0..vregs.len()).collect();
     let group = |merged_into: &[usize], mut index: usize| {
         while merged_into[index] != index {
@@ -31,24 +46,15 @@ pub fn assign(
         }
         index
     };
-    let mut passes = Vec::new();
-    for (index, block) in blocks.iter().enumerate() {
-        let Terminator::Jump(target, args) = &block.terminator else { continue };
-        let end = ranges.starts[index + 1];
-        for (param, arg) in
-            blocks[*target].params.iter().zip(args).filter(|(param, _)| needs_slot[param.index()])
-        {
-            lives[param.index()].push(end - 1..end);
-            passes.extend(needs_slot[arg.index()].then_some((param.index(), arg.index())));
-        }
-    }
-    for (param, arg) in passes.into_iter().rev() {
+    for (param, arg, _) in passes.into_iter().rev().filter(|pass| needs_slot[pass.1]) {
         let (param, arg) = (group(&merged_into, param), group(&merged_into, arg));
-        let overlap = |a: &Range<u32>, b: &Range<u32>| a.start < b.end && b.start < a.end;
-        if param != arg && !lives[param].iter().any(|a| lives[arg].iter().any(|b| overlap(a, b))) {
-            let life = std::mem::take(&mut lives[arg]);
-            lives[param].extend(life);
-            merged_into[arg] = param;
+        if param == arg {
+            continue;
+        }
+        let mut both = [&lives[param][..], &lives[arg]].concat();
+        both.sort_by_key(|part| (part.start, part.end));
+        if both.array_windows().all(|[first, next]| first.end <= next.start) {
+            (lives[param], lives[arg], merged_into[arg]) = (both, Vec::new(), param);
         }
     }
 
