@@ -73,11 +73,13 @@ entry!(portable);
 ///
 /// # Safety
 /// The host must have the vector's instructions. The pointers must be to the tile's first row of A
-/// and first column of B.
+/// and first column of that row's copy of B.
 trait Tile {
     type Vector: Vector;
     /// How many vectors lie side by side.
     const ACROSS: usize;
+    /// How far apart its rows are.
+    const ROW_STEP: usize = 1;
 
     /// What is multiplied into one vector of sums.
     unsafe fn factors(a: *const f32, b: *const f32, sum: usize) -> [Self::Vector; 2];
@@ -89,18 +91,19 @@ trait Tile {
     }
 }
 
-/// Rows of two vectors each.
+/// Rows of two vectors each, which all take the same copy of B so that it is loaded once.
 struct Rows<V, const COPIES: usize>(PhantomData<V>);
 
 impl<V: Vector, const COPIES: usize> Tile for Rows<V, COPIES> {
     type Vector = V;
     const ACROSS: usize = 2;
+    const ROW_STEP: usize = COPIES;
 
     #[inline(always)]
     unsafe fn factors(a: *const f32, b: *const f32, sum: usize) -> [V; 2] {
-        let (row, column) = (sum / 2, sum % 2 * V::LANES);
+        let (row, column) = (sum / 2 * COPIES, sum % 2 * V::LANES);
         // SAFETY: passed on to the caller.
-        unsafe { [V::splat(*a.add(row)), V::load(b.add(row % COPIES * COPY_STRIDE + column))] }
+        unsafe { [V::splat(*a.add(row)), V::load(b.add(column))] }
     }
 }
 
@@ -169,12 +172,15 @@ unsafe fn multiply<T: Tile, const SUMS: usize, const SIZE: usize>(
     let (height, width) = (SUMS / T::ACROSS, T::ACROSS * T::Vector::LANES);
     for pass in &product.passes {
         let c = if pass.continues { d } else { c };
-        for (band, rows) in pass.rows[..SIZE].chunks_exact(height).enumerate() {
+        for index in 0..SIZE / height {
+            let (band, copy) = (index / T::ROW_STEP, index % T::ROW_STEP);
+            let first = band * height * T::ROW_STEP + copy;
+            let rows = &pass.rows[..SIZE][first..][..(height - 1) * T::ROW_STEP + 1];
             for column in (0..SIZE / width).map(|index| index * width) {
                 // SAFETY: `Product::new` has checked that whole squares lie in the arrays.
                 unsafe {
-                    let inputs = [a.add(band * height), b.add(column), c.add(column)];
-                    tile::<T, SUMS>(inputs, d.add(column), rows, pass, product.arithmetic);
+                    let inputs = [a.add(first), b.add(column), c.add(column)];
+                    tile::<T, SUMS>(inputs, d.add(column), (rows, copy), pass, product.arithmetic);
                 }
             }
         }
@@ -187,12 +193,13 @@ unsafe fn multiply<T: Tile, const SUMS: usize, const SIZE: usize>(
 unsafe fn tile<T: Tile, const SUMS: usize>(
     [a, b, c]: [*const f32; 3],
     d: *mut f32,
-    rows: &[u16],
+    (rows, copy): (&[u16], usize),
     pass: &Pass,
     arithmetic: Arithmetic,
 ) {
-    let place =
-        |sum: usize| usize::from(rows[sum / T::ACROSS]) + sum % T::ACROSS * T::Vector::LANES;
+    let place = |sum: usize| {
+        usize::from(rows[sum / T::ACROSS * T::ROW_STEP]) + sum % T::ACROSS * T::Vector::LANES
+    };
     // SAFETY: passed on to the caller.
     unsafe {
         let mut sums = [T::Vector::splat(0.0); SUMS];
@@ -221,7 +228,8 @@ unsafe fn tile<T: Tile, const SUMS: usize>(
         }
         for &[row, column] in &pass.steps {
             unrolled!(index < SUMS => {
-                let [left, right] = T::factors(a.add(row.into()), b.add(column.into()), index);
+                let b = b.add(copy * COPY_STRIDE).add(column.into());
+                let [left, right] = T::factors(a.add(row.into()), b, index);
                 sums[index] = left.mul_add(right, sums[index]);
             });
         }
@@ -234,7 +242,7 @@ unsafe fn tile<T: Tile, const SUMS: usize>(
             Arithmetic::Integer => finish!(|index, sum, addend| sum.add_to_integer(addend)),
             Arithmetic::Scaled => finish!(|index, sum, addend| {
                 let [row, column] = pass.scales.map(usize::from);
-                let of_row = T::Vector::splat(*a.add(row + index / T::ACROSS));
+                let of_row = T::Vector::splat(*a.add(row + index / T::ACROSS * T::ROW_STEP));
                 let of_columns = b.add(column + index % T::ACROSS * T::Vector::LANES);
                 sum.mul_add(of_row.mul(T::Vector::load(of_columns)), addend)
             }),

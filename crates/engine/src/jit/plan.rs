@@ -54,6 +54,7 @@ pub struct Shape {
     /// The lanes' part of the address, if it is a constant that is small enough for a tabled plan.
     table: Option<Value>,
     is_varying: bool,
+    has_all_lanes: bool,
 }
 
 /// The vectors that hold every byte of a fixed pattern. They stay within the pattern's dwords,
@@ -109,7 +110,17 @@ impl Shape {
         });
         let table = Some(low).filter(|_| is_tabled && f.constant(high) == Some(0));
         let (strips, is_varying) = (f.lanes / isa.width(), f[value].varying);
-        Some(Shape { op, access, isa, strips, has_uniform_address, table, is_varying })
+        let has_all_lanes = f.is_ones(f[value].args[0]);
+        Some(Shape {
+            op,
+            access,
+            isa,
+            strips,
+            has_uniform_address,
+            table,
+            is_varying,
+            has_all_lanes,
+        })
     }
 
     /// Under a tabled plan, how far a lane of the wave is from the base, in bytes.
@@ -229,7 +240,8 @@ impl Shape {
         }
         if bytes < 4 && !is_load {
             // AVX2 cannot store some bytes of a vector and leave the others.
-            return !is_broadcast && self.is_dense(distances) && self.isa == Isa::Avx512;
+            let can_mask = self.isa == Isa::Avx512 || self.has_all_lanes;
+            return !is_broadcast && self.is_dense(distances) && can_mask;
         }
         let distances = &distances[..self.isa.width()];
         // Lanes that overlap in part would tear each other's data at the edge of a window.

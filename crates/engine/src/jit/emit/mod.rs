@@ -123,6 +123,7 @@ impl<'a> Emitter<'a> {
     /// Encodes an instruction that is the same in both copies.
     fn inst(&mut self, inst: &Inst) {
         match inst.kind {
+            Kind::X86(VEX_Vpmaskmovd_m256_ymm_ymm) => self.masked_store(inst),
             Kind::X86(code) => {
                 let operands = inst.result.iter().chain(&inst.operands);
                 let operands: arrayvec::ArrayVec<_, 5> =
@@ -149,6 +150,20 @@ impl<'a> Emitter<'a> {
             }
             kind => unreachable!("{kind:?} is not encoded by itself"),
         }
+    }
+
+    /// AVX2's masked store is some 40 micro-operations on Zen 3, and most masks are full or empty.
+    fn masked_store(&mut self, inst: &Inst) {
+        let [to, mask, from] = [0, 1, 2].map(|index| self.allocation.place(inst.operands[index]));
+        let (whole, done) = (self.asm.label(), self.asm.label());
+        self.mask_bits(EAX, mask, done);
+        self.asm.op(Cmp_rm32_imm32, &[EAX, 0xff.into()]);
+        self.asm.jump(Cond::Equal, whole);
+        self.asm.op(VEX_Vpmaskmovd_m256_ymm_ymm, &[to, mask, from]);
+        self.asm.jump(None, done);
+        self.asm.bind(whole);
+        self.copy(Class::Vector, to, from);
+        self.asm.bind(done);
     }
 
     /// Puts a strip's mask, or the immediate that stands for it, in `to`; jumps if it is empty.

@@ -11,6 +11,7 @@ use super::guard::Guarded;
 use crate::jit::mir::{Class, Inst, Kind, Operand, Request, Transfer, VReg};
 use crate::jit::opcodes::{AND, BROADCAST, MASK_AND, OR, WIDEN_WORDS, shifts};
 use crate::jit::plan::{Distances, MAX_WINDOWS, Plan, Shape, Windows};
+use crate::jit::quarters::{QUARTER, STORE_8, STORE_16};
 use crate::jit::{Isa, frame};
 
 /// One strip of an access whose guard has been lowered.
@@ -87,6 +88,32 @@ impl Lowering<'_> {
                 self.effect(VEX_Vpmaskmovd_m256_ymm_ymm, &[to, mask.into(), from.into()])
             }
         }
+    }
+
+    /// A masked store to a whole vector of memory that no other thread uses. With AVX2, writing the
+    /// other lanes back is several times faster.
+    fn merge_vector(&mut self, to: Operand, from: VReg, mask: VReg) {
+        if self.isa == Isa::Avx512 {
+            return self.store_vector(to, from, Some(mask));
+        }
+        let old = self.load_vector(to, None);
+        let merged = self.blend(mask, from, old);
+        self.store_vector(to, merged, None);
+    }
+
+    /// With AVX2, stores the low 1 or 2 bytes of every lane side by side.
+    fn store_narrowed(&mut self, reach: &Reach, bytes: u8, dwords: VReg) {
+        let (picks, store) = match bytes {
+            1 => ([0x0c08_0400; 2], STORE_8),
+            _ => ([0x0504_0100, 0x0d0c_0908], STORE_16),
+        };
+        let (picks, each) = (self.constant(|lane| picks[lane % 2]), usize::from(bytes));
+        let halves =
+            self.op(Class::Vector, VEX_Vpshufb_ymm_ymm_ymmm256, &[dwords.into(), picks.into()]);
+        let packed = self.shuffle(&[halves], |lane| {
+            (lane < 2 * each).then_some((0, lane / each * QUARTER + lane % each))
+        });
+        self.effect(store.1, &[reach.at(0), packed.into()]);
     }
 
     fn store_masked(&mut self, code: iced_x86::Code, to: Operand, from: VReg, mask: Option<VReg>) {
@@ -229,6 +256,18 @@ impl Lowering<'_> {
         dwords.iter().map(load_dword).collect()
     }
 
+    /// Whether the lanes' data fills whole halves of the windows. AVX2 then moves those and transposes
+    /// within them, since it has no quick shuffle of two vectors across halves.
+    fn goes_by_quarters(&self, reach: &Reach, distances: &[i32]) -> bool {
+        let is_aligned = |lanes: &[i32]| (lanes[0] - distances[0]) % 16 == 0;
+        self.isa == Isa::Avx2
+            && match reach.access.bytes {
+                8 => distances.chunks(2).all(|pair| is_aligned(pair) && pair[1] == pair[0] + 8),
+                16 => distances.chunks(1).all(is_aligned),
+                _ => false,
+            }
+    }
+
     fn load_windows(&mut self, reach: &Reach, distances: &[i32], dwords: &[usize]) -> Vec<VReg> {
         let (bytes, windows) = (reach.access.bytes, reach.windows(distances));
         let load_window = |&start: &i32| {
@@ -237,6 +276,19 @@ impl Lowering<'_> {
             self.load_vector(reach.at(windows.origin + 4 * start), mask)
         };
         let vectors: ArrayVec<VReg, MAX_WINDOWS> = windows.starts.iter().map(load_window).collect();
+        if self.goes_by_quarters(reach, distances) && dwords.len() > 1 {
+            let (count, each) = (reach.access.dwords(), QUARTER / reach.access.dwords());
+            let in_quarters = (0..count).map(|vector| {
+                self.shuffle(&vectors, |place| {
+                    let (quarter, place) = (place / QUARTER, place % QUARTER);
+                    let lane = quarter * QUARTER + vector * each + place / count;
+                    Some(windows.locate(distances[lane] + 4 * (place % count) as i32))
+                })
+            });
+            let in_quarters = in_quarters.collect();
+            let fields = self.fields_of(in_quarters);
+            return dwords.iter().map(|&dword| fields[dword]).collect();
+        }
         let dword_at = |l: &mut Self, byte: i32| {
             l.shuffle(&vectors, |lane| {
                 (reach.lanes >> lane & 1 != 0).then(|| windows.locate(distances[lane] + byte))
@@ -351,13 +403,19 @@ impl Lowering<'_> {
         match reach.access.bytes {
             _ if space == Space::Scratch => {
                 for (dword, &from) in data.iter().enumerate() {
-                    self.store_vector(reach.at((4 * dword * self.f.lanes) as i32), from, active);
+                    let to = reach.at((4 * dword * self.f.lanes) as i32);
+                    match active {
+                        Some(active) => self.merge_vector(to, from, active),
+                        None => self.store_vector(to, from, None),
+                    }
                 }
             }
+            bytes @ (1 | 2) if self.isa == Isa::Avx2 => self.store_narrowed(reach, bytes, data[0]),
             1 => self.store_masked(EVEX_Vpmovdb_xmmm128_k1z_zmm, reach.at(0), data[0], active),
             2 => self.store_masked(EVEX_Vpmovdw_ymmm256_k1z_zmm, reach.at(0), data[0], active),
             _ => self.store_windows(
                 reach,
+                space,
                 distances,
                 data,
                 active.filter(|_| !reach.is_mask_constant),
@@ -368,6 +426,7 @@ impl Lowering<'_> {
     fn store_windows(
         &mut self,
         reach: &Reach,
+        space: Space,
         distances: &[i32],
         data: &[VReg],
         active: Option<VReg>,
@@ -381,6 +440,7 @@ impl Lowering<'_> {
             let (window, place) = windows.locate(distances[lane] + 4 * dword as i32);
             contents[window][place] = Some((dword, lane));
         }
+        let in_quarters = self.goes_by_quarters(reach, distances).then(|| self.in_quarters(data));
         for (&start, contents) in windows.starts.iter().zip(&contents) {
             let lane_at = |place: usize| contents[place].map(|(_, lane)| lane);
             let filled = (0..width)
@@ -399,8 +459,19 @@ impl Lowering<'_> {
                 .map(|(active, filled)| self.binary(MASK_AND, active, filled))
                 .or(active)
                 .or(filled);
-            let vector = self.shuffle(data, |place| contents[place]);
-            self.store_vector(reach.at(windows.origin + 4 * start), vector, mask);
+            let vector = match &in_quarters {
+                Some(vectors) => self.shuffle(vectors, |place| {
+                    let ((dword, lane), each) = (contents[place]?, QUARTER / data.len());
+                    let from = lane / QUARTER * QUARTER + lane % each * data.len() + dword;
+                    Some((lane % QUARTER / each, from))
+                }),
+                None => self.shuffle(data, |place| contents[place]),
+            };
+            let to = reach.at(windows.origin + 4 * start);
+            match mask.filter(|_| space != Space::Global && start + width as i32 <= windows.end) {
+                Some(mask) => self.merge_vector(to, vector, mask),
+                None => self.store_vector(to, vector, mask),
+            }
         }
     }
 

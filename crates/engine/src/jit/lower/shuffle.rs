@@ -5,9 +5,11 @@ use iced_x86::Code::*;
 use wavesmith_semantics::ir::{Op, Value};
 
 use super::Lowering;
+use super::tabled::EVEN_AND_ODD;
 use crate::jit::Isa;
 use crate::jit::mir::{Class, VReg};
 use crate::jit::opcodes::{Both, SHL_BY};
+use crate::jit::quarters::QUARTER;
 
 const PERMUTE: Both = (EVEX_Vpermd_zmm_k1z_zmm_zmmm512b32, VEX_Vpermd_ymm_ymm_ymmm256);
 
@@ -22,6 +24,9 @@ impl Lowering<'_> {
         let picks: ArrayVec<_, 16> = (0..self.width)
             .map(|lane| pick(lane).map(|(source, from)| (sources[source], from)))
             .collect();
+        if let Some(moved) = self.move_halves(&picks) {
+            return moved;
+        }
         let mut used: ArrayVec<VReg, 16> = ArrayVec::new();
         for &(source, _) in picks.iter().flatten() {
             if !used.contains(&source) {
@@ -62,6 +67,22 @@ impl Lowering<'_> {
         result.unwrap_or(sources[0])
     }
 
+    /// With AVX2, a shuffle that takes each half of its result from some half as it is.
+    fn move_halves(&mut self, picks: &[Option<(VReg, usize)>]) -> Option<VReg> {
+        let half = |picks: &[Option<(VReg, usize)>]| {
+            let (source, first) = picks[0].filter(|pick| pick.1 % QUARTER == 0)?;
+            let follows = |place: usize| picks[place] == Some((source, first + place));
+            (0..QUARTER).all(follows).then_some((source, (first / QUARTER) as i32))
+        };
+        let (low, high) = (self.isa == Isa::Avx2).then(|| picks.split_at(QUARTER))?;
+        let ((first, low), (second, high)) = (half(low)?, half(high)?);
+        if (first, low, high) == (second, 0, 1) {
+            return Some(first);
+        }
+        let operands = [first.into(), second.into(), (low | (2 + high) << 4).into()];
+        Some(self.op(Class::Vector, VEX_Vperm2f128_ymm_ymm_ymmm256_imm8, &operands))
+    }
+
     /// Looks lanes up in as many vectors as one instruction can: one, or two with AVX-512.
     fn permute_within(&mut self, table: &[VReg], indices: VReg) -> VReg {
         match *table {
@@ -77,6 +98,11 @@ impl Lowering<'_> {
     /// One of the vectors in which each lane's dwords, one from each of `fields`, lie side by side.
     pub(super) fn interleave(&mut self, fields: &[VReg], vector: usize) -> VReg {
         let start = vector * self.width;
+        if let (Isa::Avx2, [_, _]) = (self.isa, fields) {
+            let pairs = self.in_quarters(fields);
+            return self
+                .shuffle(&pairs, |lane| Some((lane / QUARTER, vector * QUARTER + lane % QUARTER)));
+        }
         self.shuffle(fields, |lane| {
             Some(((start + lane) % fields.len(), (start + lane) / fields.len()))
         })
@@ -85,6 +111,14 @@ impl Lowering<'_> {
     /// The inverse of [`Self::interleave`].
     pub(super) fn deinterleave(&mut self, vectors: &[VReg], field: usize) -> VReg {
         let width = self.width;
+        if let (Isa::Avx2, &[low, high]) = (self.isa, vectors) {
+            let pairs = self.pick(low, high, EVEN_AND_ODD[field]);
+            return self.op(
+                Class::Vector,
+                VEX_Vpermq_ymm_ymmm256_imm8,
+                &[pairs.into(), 0xd8.into()],
+            );
+        }
         self.shuffle(vectors, |lane| {
             let dword = lane * vectors.len() + field;
             Some((dword / width, dword % width))

@@ -26,6 +26,8 @@ const UNPACK: [Both; 2] = [
     (EVEX_Vunpckhps_zmm_k1z_zmm_zmmm512b32, VEX_Vunpckhps_ymm_ymm_ymmm256),
 ];
 const SHUFFLE: Both = (EVEX_Vshufps_zmm_k1z_zmm_zmmm512b32_imm8, VEX_Vshufps_ymm_ymm_ymmm256_imm8);
+/// What [`Lowering::pick`] takes for every other dword.
+pub(super) const EVEN_AND_ODD: [i32; 2] = [0x88, 0xdd];
 
 impl Lowering<'_> {
     /// The strip's distances from its first lane that may be active, and the access moved there.
@@ -99,7 +101,7 @@ impl Lowering<'_> {
     /// Each dword of the lanes' data, from vectors that hold the data in quarters.
     pub(super) fn fields_of(&mut self, vectors: ArrayVec<VReg, 4>) -> ArrayVec<VReg, 4> {
         match vectors[..] {
-            [a, b] => [0x88, 0xdd].map(|picks| self.pick(a, b, picks)).into_iter().collect(),
+            [a, b] => EVEN_AND_ODD.map(|picks| self.pick(a, b, picks)).into_iter().collect(),
             [a, b, c, d] => self.transpose([a, b, c, d]).into(),
             _ => vectors,
         }
@@ -124,7 +126,7 @@ impl Lowering<'_> {
     }
 
     /// In each quarter, two dwords of `a` and two of `b`.
-    fn pick(&mut self, a: VReg, b: VReg, picks: i32) -> VReg {
+    pub(super) fn pick(&mut self, a: VReg, b: VReg, picks: i32) -> VReg {
         self.vector_op(SHUFFLE, &[a.into(), b.into(), picks.into()])
     }
 

@@ -45,7 +45,10 @@ impl Lowering<'_> {
             (None, Type::Bool) => {
                 let flag = self.gpr(value);
                 let bits = self.tied(Neg_rm32, flag, &[]);
-                self.bits_to_mask(bits)
+                match self.isa {
+                    Isa::Avx512 => self.bits_to_mask(bits),
+                    Isa::Avx2 => self.broadcast(bits, Type::I32),
+                }
             }
             (None, _) if let Op::Argument(index) = self.f[value].op => {
                 self.vector_op(BROADCAST, &[Operand::frame(frame::kernel_argument(index))])
