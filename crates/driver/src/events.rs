@@ -1,7 +1,7 @@
 //! KFD events: what a host thread sleeps on until the GPU, or another thread, wakes it.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Condvar, Mutex};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use rustix::io::Errno;
@@ -16,6 +16,11 @@ const FIRST_SYSTEM_EVENT: u32 = 1 << 31;
 const NO_EVENT: u32 = u32::MAX;
 const EMPTY_MAILBOX: u64 = u64::MAX;
 
+/// ROCr's event thread can keep passing a stale age, and then spins on waits that end at once. It
+/// would take a core from the workers, so after this many waits with no news, each starts with a nap.
+const PATIENCE: u32 = 8;
+const NAP: Duration = Duration::from_millis(1);
+
 #[derive(Default)]
 pub struct Events(Mutex<State>);
 
@@ -26,6 +31,9 @@ struct State {
     mailboxes: Option<Arc<Pages>>,
     waiters: BTreeMap<u64, Waiter>,
     waits_begun: u64,
+    /// How many waits have begun since any event was set, and what ends their naps.
+    fruitless_waits: u32,
+    news: Arc<Condvar>,
 }
 
 struct Event {
@@ -119,11 +127,19 @@ impl Events {
             happened == waiter.awaited.len() || happened > 0 && !all
         };
         let (key, wakeup) = (state.waits_begun, Arc::new(Condvar::new()));
+        let waiter = Waiter { awaited, wakeup: wakeup.clone() };
         state.waits_begun += 1;
-        state.waiters.insert(key, Waiter { awaited, wakeup: wakeup.clone() });
+        state.fruitless_waits = state.fruitless_waits.saturating_add(1);
+        let naps = is_over(&waiter) && state.fruitless_waits > PATIENCE;
+        state.waiters.insert(key, waiter);
+        if naps {
+            let news = state.news.clone();
+            let woken = news.wait_timeout(state, limit.min(NAP));
+            state = woken.unwrap_or_else(PoisonError::into_inner).0;
+        }
         let waited =
             wakeup.wait_timeout_while(state, limit, |state| !is_over(&state.waiters[&key]));
-        let (mut state, _) = waited.unwrap_or_else(std::sync::PoisonError::into_inner);
+        let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
         let waiter = state.waiters.remove(&key).expect("only its own thread removes a waiter");
         if !is_over(&waiter) {
             return Ok(false);
@@ -147,6 +163,9 @@ impl EventData {
 
 impl State {
     fn set(&mut self, id: u32) -> Result {
+        if std::mem::take(&mut self.fruitless_waits) > PATIENCE {
+            self.news.notify_all();
+        }
         let consumed = self.wake_waiters(id);
         let event = self.events.get_mut(&id).ok_or(INVALID)?;
         event.signalled = !(event.auto_reset && consumed);
