@@ -113,9 +113,12 @@ SMOLLM = LanguageModel(
     gpu="gfx90a",
     packages=["libggml0-backend-hip", "libllama-dev", "llama.cpp-tools"],
     build=Build("program", "g++", STACKS / "llama_logits.cpp", "-lllama -lggml -lggml-base"),
+    # Twice the CPU back end's own error with AVX-512, and 0.0001 for the sums that the GPU's kernels
+    # keep in f16. With AVX2 that error is up to ten times less, so the limits do not follow it.
     cases={
-        kind: f'./program "$MODELS"/smollm2-135m-{kind}.gguf "$MODELS"/smollm2-135m-{kind}-f32.gguf'
-        for kind in ["f16", "q8_0", "q4_0"]
+        kind: f'./program "$MODELS"/smollm2-135m-{kind}.gguf'
+        f' "$MODELS"/smollm2-135m-{kind}-f32.gguf {limit}'
+        for kind, limit in [("f16", 0.000144), ("q8_0", 0.042), ("q4_0", 0.056)]
     },
 )
 OPENCL = Commands(

@@ -46,7 +46,7 @@ static double error(const std::vector<float>& got, const std::vector<float>& exp
 }
 
 int main(int argc, char** argv) {
-    require(argc == 3, "usage: llama_logits MODEL.gguf SAME_WEIGHTS_IN_F32.gguf");
+    require(argc == 4, "usage: llama_logits MODEL.gguf SAME_WEIGHTS_IN_F32.gguf GREATEST_ERROR");
     auto log_errors = [](ggml_log_level level, const char* text, void*) {
         if (level == GGML_LOG_LEVEL_ERROR) fputs(text, stderr);
     };
@@ -70,7 +70,6 @@ int main(int argc, char** argv) {
         text.append(piece, llama_token_to_piece(vocabulary, tokens[0], piece, sizeof piece, 0, false));
     }
     printf("%s\nworst errors: GPU %g, CPU %g\n", text.c_str(), gpu_error, cpu_error);
-    // The GPU's kernels also keep some sums in f16.
-    require(gpu_error <= 2 * cpu_error + 1e-4, "the logits differ");
+    require(gpu_error <= atof(argv[3]), "the logits differ");
     require(text.find("is Paris") != text.npos, "the text is wrong");
 }
