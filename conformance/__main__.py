@@ -19,7 +19,7 @@ from .suite import SAMPLE_SIZE, Suite, stored_sample
 from .watch import Limits
 
 # A turn's cases share processes. Turns grow, so that first figures come soon and start-up fades.
-FIRST_TURN, LONGEST_TURN = 10, 100
+FIRST_TURN, LONGEST_TURN = 10, 250
 
 
 @dataclass
