@@ -103,14 +103,26 @@ impl Driver {
         }
     }
 
-    /// Says that the program is about to unmap or replace this range, which GPUs may be using.
-    /// Unless they are, this neither allocates nor waits for a thread that does.
+    /// Says that the program is about to unmap this range, which GPUs may be using. Unless they
+    /// are, this and the next two neither allocate nor wait for a thread that does.
     pub fn host_unmapped(&self, address: u64, bytes: u64) {
-        // As in the kernel, which refuses the rest.
-        let end = bytes.checked_next_multiple_of(PAGE).and_then(|it| address.checked_add(it));
-        if let Some(end) = end.filter(|&end| end > address && address.is_multiple_of(PAGE)) {
-            self.withdraw_buffers(&(address..end));
-            self.svm.forget(address..end);
+        if let Some(range) = whole_pages(address, bytes) {
+            self.withdraw_buffers(&range, true);
+            self.svm.forget(range);
+        }
+    }
+
+    /// Says that the program is about to map something over this range, which may yet fail.
+    pub fn host_may_replace(&self, address: u64, bytes: u64) {
+        if let Some(range) = whole_pages(address, bytes) {
+            self.withdraw_buffers(&range, false);
+        }
+    }
+
+    /// Says that it did not fail.
+    pub fn host_replaced(&self, address: u64, bytes: u64) {
+        if let Some(range) = whole_pages(address, bytes) {
+            self.svm.forget(range);
         }
     }
 
@@ -118,6 +130,12 @@ impl Driver {
     pub fn fail_waits(&self) {
         self.events.fail_waits();
     }
+}
+
+/// The range that the kernel takes a mapping call to mean, unless it refuses it.
+fn whole_pages(address: u64, bytes: u64) -> Option<std::ops::Range<u64>> {
+    let end = address.checked_add(bytes.checked_next_multiple_of(PAGE)?)?;
+    (end > address && address.is_multiple_of(PAGE)).then_some(address..end)
 }
 
 struct Interrupts {

@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, PoisonError, RwLock, Weak};
 
-use rustix::mm::{self, Advice, MapFlags, MremapFlags, ProtFlags};
+use rustix::mm::{self, Advice, MapFlags, MprotectFlags, MremapFlags, ProtFlags};
 
 use crate::driver::Driver;
 use crate::ioctl::Result;
@@ -81,14 +81,19 @@ impl Driver {
     }
 
     /// Keeps the contents of the buffers whose mappings in `range` the program is about to lose.
-    pub(crate) fn withdraw_buffers(&self, range: &Range<u64>) {
+    /// Unless the loss `is_certain`, those mappings go on working.
+    pub(crate) fn withdraw_buffers(&self, range: &Range<u64>, is_certain: bool) {
         while let Some((mapping, buffer)) = self.stand_ins.find(range) {
             let memory = lock(&self.memory);
             let Some(buffer) = buffer.upgrade() else { continue };
-            let is_whole = range.start <= mapping.start && mapping.end <= range.end;
-            if !is_whole || self.move_to_our_mapping(&memory, &buffer).is_err() {
-                // This fails only if the memory has gone already.
-                _ = self.move_into_file(&memory, &buffer);
+            let is_lost = is_certain && range.start <= mapping.start && mapping.end <= range.end;
+            let access = MprotectFlags::READ | MprotectFlags::WRITE;
+            // SAFETY: the range is the buffer's, and this only lifts what the program has forbidden.
+            _ = unsafe { mm::mprotect(mapping.start as _, buffer.size as usize, access) };
+            let has_moved = is_lost && self.move_to_our_mapping(&memory, &buffer).is_ok();
+            if !has_moved && self.move_into_file(&memory, &buffer).is_err() {
+                // The contents went past our hooks, but no kernel may reach what comes there next.
+                self.machine.while_paused(|| relocate(&memory, &buffer, 0));
             }
             self.stand_ins.set(&buffer, None);
         }
@@ -96,13 +101,19 @@ impl Driver {
 
     /// tinygrad unmaps each buffer just before it frees it, so this copies nothing.
     fn move_to_our_mapping(&self, memory: &Memory, buffer: &Buffer) -> Result {
-        let (from, to) = (buffer.anonymous_at.load(Relaxed), buffer.pages()?.address());
+        let pages = buffer.pages()?;
+        let (from, to) = (buffer.anonymous_at.load(Relaxed), pages.address());
         let (bytes, flags) = (buffer.size as usize, MremapFlags::MAYMOVE | MremapFlags::DONTUNMAP);
         self.machine.while_paused(|| {
             // SAFETY: the program is giving up one range, and the other is the buffer's, as yet unused.
-            unsafe { mm::mremap_fixed(from as _, bytes, bytes, flags, to as _) }?;
-            buffer.anonymous_at.store(to, Relaxed);
-            memory.follow(buffer);
+            unsafe {
+                if let Err(error) = mm::mremap_fixed(from as _, bytes, bytes, flags, to as _) {
+                    // Linux may unmap the destination before it refuses the source.
+                    pages.map_again_at(to)?;
+                    return Err(error.into());
+                }
+            }
+            relocate(memory, buffer, to);
             Ok(())
         })
     }
@@ -125,10 +136,15 @@ impl Driver {
             }
             // SAFETY: the range gets the same contents, and is the program's mapping of them or ours.
             unsafe { pages.map_again_at(address as usize) }?;
-            buffer.anonymous_at.store(0, Relaxed);
             self.stand_ins.set(buffer, None);
-            memory.follow(buffer);
+            relocate(memory, buffer, 0);
             Ok(())
         })
     }
+}
+
+/// Sends the paused GPUs to a buffer's anonymous memory or, for address 0, to the file.
+fn relocate(memory: &Memory, buffer: &Buffer, address: usize) {
+    buffer.anonymous_at.store(address, Relaxed);
+    memory.follow(buffer);
 }

@@ -19,23 +19,26 @@ hook!(fn ioctl(file: c_int, request: c_ulong, argument: u64) -> c_int = |origina
 macro_rules! hook_mmap {
     ($($name:ident),*) => {$(
         hook!(fn $name(address: u64, bytes: u64, protection: c_int, flags: c_int, file: c_int, offset: u64) -> u64 = |original| {
-            if flags & libc::MAP_FIXED != 0
-                && let Some(driver) = process::driver()
-            {
-                driver.host_unmapped(address, bytes);
-            }
-            if file >= 0
+            let replaces = (flags & libc::MAP_FIXED != 0).then(process::driver).flatten();
+            replaces.inspect(|driver| driver.host_may_replace(address, bytes));
+            let offered = if file >= 0
                 && flags & libc::MAP_ANONYMOUS == 0
                 && let Some(driver) = process::driver()
                 && driver.node_of(BorrowedFd::borrow_raw(file)).is_some()
             {
-                match driver.offer_mmap(address, bytes, protection, flags, offset) {
-                    Ok(true) => return address,
-                    Ok(false) => {}
-                    Err(error) => return to_c(Err(error.errno())) as u64,
-                }
+                driver.offer_mmap(address, bytes, protection, flags, offset)
+            } else {
+                Ok(false)
+            };
+            let mapped = match offered {
+                Ok(true) => address,
+                Ok(false) => original(address, bytes, protection, flags, file, offset),
+                Err(error) => to_c(Err(error.errno())) as u64,
+            };
+            if let Some(driver) = replaces.filter(|_| mapped == address) {
+                driver.host_replaced(address, bytes);
             }
-            original(address, bytes, protection, flags, file, offset)
+            mapped
         });
     )*};
 }

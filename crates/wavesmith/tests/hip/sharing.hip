@@ -40,9 +40,13 @@ CASE(memory_of_another_process) {
 
 CASE(memory_that_the_host_no_longer_maps) {
     for (size_t bytes : {size_t{4 * COUNT}, size_t{100}})
-        for (bool unmaps : {true, false}) {
+        for (int way = 0; way < 6; way++) {
+            bool unmaps = way % 2;
             auto values = random_below<unsigned>(COUNT, 1000);
             DeviceArray<unsigned> kept(values), copy(COUNT);
+            // Either splits the mapping in three.
+            if (way / 2 == 1) CHECK(mprotect(kept.data + 4096, 4096, PROT_NONE) == 0, "not protected");
+            if (way / 2 == 2) CHECK(madvise(kept.data + 4096, 4096, MADV_RANDOM) == 0, "not advised");
             if (unmaps) CHECK(munmap(kept.data, bytes) == 0, "not unmapped");
             int flags = MAP_PRIVATE | MAP_ANONYMOUS | (unmaps ? MAP_FIXED_NOREPLACE : MAP_FIXED);
             auto* other = (unsigned*)mmap(kept.data, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
@@ -55,6 +59,16 @@ CASE(memory_that_the_host_no_longer_maps) {
             CHECK_SAME(copy.read(), with_index_added(with_index_added(values)));
             CHECK(other[5] == 0, "the GPU wrote to the host's new memory");
         }
+}
+
+CASE(memory_that_the_host_fails_to_replace) {
+    auto values = random_below<unsigned>(COUNT, 1000);
+    DeviceArray<unsigned> kept(values);
+    int closed = 999;
+    CHECK(mmap(kept.data, 4 * COUNT, PROT_READ, MAP_SHARED | MAP_FIXED, closed, 0) == MAP_FAILED, "mapped");
+    add_index<<<COUNT / 256, 256>>>(kept.data, kept.data);
+    HIP(hipDeviceSynchronize());
+    CHECK_SAME(std::vector<unsigned>(kept.data, kept.data + COUNT), with_index_added(values));
 }
 
 CASE(memory_of_another_gpu) {
