@@ -1,5 +1,6 @@
 //! KFD events: what a host thread sleeps on until the GPU, or another thread, wakes it.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
@@ -17,9 +18,25 @@ const NO_EVENT: u32 = u32::MAX;
 const EMPTY_MAILBOX: u64 = u64::MAX;
 
 /// ROCr's event thread can keep passing a stale age, and then spins on waits that end at once. It
-/// would take a core from the workers, so after this many waits with no news, each starts with a nap.
+/// would take a core from the workers, so a thread that gets the same answer this often naps first.
 const PATIENCE: u32 = 8;
 const NAP: Duration = Duration::from_millis(1);
+
+/// The events that ended a wait, each with its age.
+type Answer = Vec<(u32, u64)>;
+
+/// Notes a wait that ends at once, and returns whether this thread is spinning on it.
+fn is_spinning(answer: Answer) -> bool {
+    thread_local!(static LAST: RefCell<(Answer, u32)> = RefCell::default());
+    let count = |last: &RefCell<(Answer, u32)>| {
+        let (earlier, times) = &mut *last.borrow_mut();
+        *times = if *earlier == answer { times.saturating_add(1) } else { 1 };
+        *earlier = answer;
+        *times > PATIENCE
+    };
+    // A runtime also waits while the thread's destructors run.
+    LAST.try_with(count).unwrap_or(false)
+}
 
 #[derive(Default)]
 pub struct Events(Mutex<State>);
@@ -31,8 +48,8 @@ struct State {
     mailboxes: Option<Arc<Pages>>,
     waiters: BTreeMap<u64, Waiter>,
     waits_begun: u64,
-    /// How many waits have begun since any event was set, and what ends their naps.
-    fruitless_waits: u32,
+    /// How many threads nap, and what wakes them when any event is set.
+    nappers: u32,
     news: Arc<Condvar>,
 }
 
@@ -129,13 +146,16 @@ impl Events {
         let (key, wakeup) = (state.waits_begun, Arc::new(Condvar::new()));
         let waiter = Waiter { awaited, wakeup: wakeup.clone() };
         state.waits_begun += 1;
-        state.fruitless_waits = state.fruitless_waits.saturating_add(1);
-        let naps = is_over(&waiter) && state.fruitless_waits > PATIENCE;
+        let happened = waiter.awaited.iter().filter(|(_, happened)| *happened);
+        let answer = happened.map(|&(id, _)| (id, state.events[&id].age));
+        let naps = is_over(&waiter) && is_spinning(answer.collect());
         state.waiters.insert(key, waiter);
         if naps {
+            state.nappers += 1;
             let news = state.news.clone();
             let woken = news.wait_timeout(state, limit.min(NAP));
             state = woken.unwrap_or_else(PoisonError::into_inner).0;
+            state.nappers -= 1;
         }
         let waited =
             wakeup.wait_timeout_while(state, limit, |state| !is_over(&state.waiters[&key]));
@@ -163,7 +183,7 @@ impl EventData {
 
 impl State {
     fn set(&mut self, id: u32) -> Result {
-        if std::mem::take(&mut self.fruitless_waits) > PATIENCE {
+        if self.nappers > 0 {
             self.news.notify_all();
         }
         let consumed = self.wake_waiters(id);
@@ -227,6 +247,15 @@ mod tests {
         let id = events.create(true, true).unwrap();
         events.set(id).unwrap();
         assert_eq!([1, 1, 2].map(|age| poll(&events, id, age)), [Some(2), Some(2), None]);
+    }
+
+    #[test]
+    fn only_a_thread_that_repeats_its_own_answer_is_spinning() {
+        assert!(!(0..100).any(|id| is_spinning(vec![(id, 2)])));
+        assert!(!(0..PATIENCE).any(|_| is_spinning(vec![(1, 2)])));
+        assert!(is_spinning(vec![(1, 2)]));
+        assert!(!std::thread::spawn(|| is_spinning(vec![(1, 2)])).join().unwrap());
+        assert!(!is_spinning(vec![(1, 3)]));
     }
 
     #[test]
