@@ -4,20 +4,19 @@
 //! trusts the guards. A guard that fails jumps to the careful copy, out of line, in which each
 //! access asks whether it needs its slow path.
 
-use iced_x86::Code::{self, *};
+use iced_x86::Code::*;
 
 use super::{Detour, EAX, Emitter, SINK, number, result};
 use crate::jit::assembler::Label;
 use crate::jit::frame;
 use crate::jit::mir::{Base, Class, Cond, Guard, Inst, Kind, Operand, Request};
 
-/// The register that a masked store goes through, if the instruction is one.
-fn masked_store_through(code: Code, inst: &Inst) -> Option<u8> {
+/// The register that one of AVX-512's masked stores goes through, if the instruction is one.
+fn masked_store_through(inst: &Inst) -> Option<u8> {
     let Some(&Operand::Memory(Base::Register(pointer), _)) = inst.operands.first() else {
         return None;
     };
-    (inst.result.is_none() && (inst.mask.is_some() || code == VEX_Vpmaskmovd_m256_ymm_ymm))
-        .then_some(pointer)
+    (inst.result.is_none() && inst.mask.is_some()).then_some(pointer)
 }
 
 impl<'a> Emitter<'a> {
@@ -77,7 +76,7 @@ impl<'a> Emitter<'a> {
                     self.inst(inst);
                 }
                 // An empty mask would never bring the sink's page in, and is very slow until then.
-                Kind::X86(code) if let Some(pointer) = masked_store_through(code, inst) => {
+                Kind::X86(_) if let Some(pointer) = masked_store_through(inst) => {
                     self.asm.op(Cmp_r64_rm64, &[SINK, Operand::gpr(pointer)]);
                     self.asm.jump(Cond::Equal, done);
                     self.inst(inst);
