@@ -157,14 +157,26 @@ impl Lowering<'_> {
         (reach, operands)
     }
 
+    /// Whether a strip is known to have no active lane, as most have after `if (threadIdx.x == 0)`.
+    /// The first is lowered all the same, since it defines what the strips share.
+    fn is_idle(&self, access: Value, strip: usize) -> bool {
+        let lanes = self.possible_lanes(self.f[access].args[0]) >> (strip * self.width);
+        strip > 0 && lanes & ((1 << self.width) - 1) == 0
+    }
+
     /// Lowers one strip of a load and defines its parts, unless that has been done.
     pub(super) fn load(&mut self, value: Value, strip: usize) {
         if self.known(value, strip).is_some() {
             return;
         }
+        let parts = self.parts.get(&value).cloned().unwrap_or_default();
+        if self.is_idle(value, strip) {
+            let zero = self.constant(|_| 0);
+            self.define(value, strip, [zero; 2]);
+            return parts.into_iter().for_each(|(_, part)| _ = self.define(part, strip, [zero; 2]));
+        }
         let (reach, operands) = self.reach(value, strip);
         self.define(value, strip, [reach.guarded.pointer; 2]);
-        let parts = self.parts.get(&value).cloned().unwrap_or_default();
         if self.repeats_last_strip(&reach) {
             for (_, part) in parts {
                 let same = self.strip(part, strip - 1);
@@ -370,6 +382,9 @@ impl Lowering<'_> {
 
     /// Lowers one strip of a store, or of an atomic whose result is unused.
     pub(super) fn store(&mut self, value: Value, strip: usize) {
+        if self.is_idle(value, strip) {
+            return;
+        }
         let (reach, operands) = self.reach(value, strip);
         let f = self.f;
         let data: ArrayVec<VReg, 4> =
