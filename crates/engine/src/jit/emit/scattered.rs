@@ -20,6 +20,20 @@ impl Emitter<'_> {
         Operand::Indexed { base, index: RAX, scale: 1, displacement }
     }
 
+    /// The same for stores, which must ask for every lane in order. On Zen 3 a load of offsets waits
+    /// for the address of the store before it, so they are loaded in pairs.
+    fn lane_of_pair(&mut self, base: u8, displacement: i32, lane: usize, spare: u8) -> Operand {
+        let index = if lane.is_multiple_of(2) {
+            self.asm.op(Mov_r64_rm64, &[EAX, Operand::frame(frame::OFFSETS + 4 * lane as i32)]);
+            self.asm.op(Mov_r32_rm32, &[Operand::gpr(spare), EAX]);
+            spare
+        } else {
+            self.asm.op(Shr_rm64_imm8, &[EAX, 32.into()]);
+            RAX
+        };
+        Operand::Indexed { base, index, scale: 1, displacement }
+    }
+
     /// Gives the lanes' dwords if they are adjacent, and jumps otherwise. An access that wraps round
     /// a ring or is clamped at an edge breaks its pattern too often for a fixed plan, but still
     /// follows it in most strips.
@@ -117,7 +131,7 @@ impl Emitter<'_> {
                 self.either(EXTRACT_16, &[xmm, whole, (quarter as i32).into()]);
             }
             let store = if each == 1 { STORE_16 } else { [STORE_8, STORE_HIGH_8][place] };
-            let to = self.lane(base, displacement, lane);
+            let to = self.lane_of_pair(base, displacement, lane, RCX);
             self.either(store, &[to, [whole, xmm][quarter.min(1)]]);
         }
     }
@@ -131,17 +145,12 @@ impl Emitter<'_> {
         bytes: u8,
         displacement: i32,
     ) {
+        if bytes <= 4 && inst.operands[1] == Operand::Immediate((1 << self.isa.width()) - 1) {
+            return self.every_lane(inst, transfer, bytes, displacement);
+        }
         let (offset, done) = (result(inst), self.asm.label());
         self.mask_bits(ECX, inst.operands[1], done);
-        let again = self.asm.label();
-        if let (Transfer::Store, 4, Operand::Immediate(mask)) = (transfer, bytes, inst.operands[1])
-            && mask.trailing_ones() as usize == self.isa.width()
-        {
-            let whole = self.adjacent(number(inst.operands[0]), displacement, again);
-            self.copy(Class::Vector, whole, Operand::frame(frame::STAGED));
-            self.asm.jump(None, done);
-        }
-        self.asm.bind(again);
+        let again = self.asm.here();
         let by_lane =
             |scale, displacement| Operand::Indexed { base: FRAME, index: RAX, scale, displacement };
         self.asm.op(Tzcnt_r32_rm32, &[EAX, ECX]);
@@ -157,11 +166,7 @@ impl Emitter<'_> {
             displacement: displacement + skip,
         };
         let xmm = scratch(Class::Vector);
-        let narrow = |codes: [Code; 4]| codes[bytes.ilog2() as usize];
         let steps: &[(Code, &[Operand])] = match (transfer, bytes) {
-            (Transfer::Add, _) => {
-                &[(Mov_r32_rm32, &[EAX, staged(0)]), (Add_rm32_r32, &[guest(0), EAX])]
-            }
             (Transfer::Store, 16) => &[
                 (VEX_Vmovups_xmm_xmmm128, &[xmm, staged(0)]),
                 (VEX_Vmovups_xmmm128_xmm, &[guest(0), xmm]),
@@ -171,14 +176,45 @@ impl Emitter<'_> {
                 (VEX_Vmovq_xmmm64_xmm, &[guest(0), xmm]),
                 (VEX_Vpextrd_rm32_xmm_imm8, &[guest(8), xmm, 2.into()]),
             ],
-            (Transfer::Store, _) => &[
+            _ => &[
                 (if bytes == 8 { Mov_r64_rm64 } else { Mov_r32_rm32 }, &[EAX, staged(0)]),
-                (narrow([Mov_rm8_r8, Mov_rm16_r16, Mov_rm32_r32, Mov_rm64_r64]), &[guest(0), EAX]),
+                (scalar_transfer(transfer, bytes), &[guest(0), EAX]),
             ],
         };
         steps.iter().for_each(|&(code, operands)| self.asm.op(code, operands));
         self.asm.op(VEX_Blsr_r32_rm32, &[ECX, ECX]);
         self.asm.jump(Cond::NotEqual, again);
         self.asm.bind(done);
+    }
+
+    /// The same, unrolled, for a full strip of dwords or less.
+    fn every_lane(&mut self, inst: &Inst, transfer: Transfer, bytes: u8, displacement: i32) {
+        let (base, done) = (number(inst.operands[0]), self.asm.label());
+        if (transfer, bytes) == (Transfer::Store, 4) {
+            let apart = self.asm.label();
+            let whole = self.adjacent(base, displacement, apart);
+            self.copy(Class::Vector, whole, Operand::frame(frame::STAGED));
+            self.asm.jump(None, done);
+            self.asm.bind(apart);
+        }
+        for lane in 0..self.isa.width() {
+            let to = self.lane_of_pair(base, displacement, lane, number(result(inst)));
+            if lane.is_multiple_of(2) {
+                self.asm.op(Mov_r64_rm64, &[ECX, Operand::frame(frame::STAGED + 4 * lane as i32)]);
+            } else {
+                self.asm.op(Shr_rm64_imm8, &[ECX, 32.into()]);
+            }
+            self.asm.op(scalar_transfer(transfer, bytes), &[to, ECX]);
+        }
+        self.asm.bind(done);
+    }
+}
+
+fn scalar_transfer(transfer: Transfer, bytes: u8) -> Code {
+    match transfer {
+        Transfer::Add => Add_rm32_r32,
+        Transfer::Store => {
+            [Mov_rm8_r8, Mov_rm16_r16, Mov_rm32_r32, Mov_rm64_r64][bytes.ilog2() as usize]
+        }
     }
 }
