@@ -63,11 +63,15 @@ pub fn targets_known_to(runtime: &Path) -> wavesmith_object::Result<Vec<Target>>
     Ok(Target::all().filter(is_known).collect())
 }
 
+/// The path of ROCr, if this process has loaded it.
+pub fn loaded_runtime() -> Option<PathBuf> {
+    loaded::library(RUNTIME_LIBRARY).map(|path| OsStr::from_bytes(path.to_bytes()).into())
+}
+
 /// Warns if the runtime in this process is too old for the GPU.
 pub fn check_runtime(gpus: &Gpus) {
-    let Some(path) = loaded::library(RUNTIME_LIBRARY) else { return };
-    let path = Path::new(OsStr::from_bytes(path.to_bytes()));
-    let (target, known) = (gpus.device.target, targets_known_to(path).unwrap_or_default());
+    let Some(path) = loaded_runtime() else { return };
+    let (target, known) = (gpus.device.target, targets_known_to(&path).unwrap_or_default());
     if !known.is_empty() && !known.contains(&target) {
         let names: Vec<_> = known.into_iter().map(Target::name).collect();
         report::warn(format!(

@@ -3,15 +3,40 @@
 //! The runtime is shown a gfx1201, and a copy of the code that is labelled as such. A mark in the
 //! copy's ELF header, which loading keeps, tells it from the runtime's own gfx1201 kernels.
 
+use std::sync::OnceLock;
+
 use wavesmith_isa::Target;
 use wavesmith_memory::AddressSpace;
 use wavesmith_object::{LoadedImage, code_objects_in_bundle};
 
-use crate::loaded;
+use crate::{code_check, loaded, process, report};
 
 /// The target that gets disguised, and the one that it passes for.
 pub fn targets() -> [Target; 2] {
     ["gfx1250", "gfx1201"].map(|name| name.parse().expect("both are known targets"))
+}
+
+/// Whether this process's runtime needs the disguise. Each process decides for itself, since the
+/// program may be a shell or a test runner, and Python loads its runtime late.
+pub fn is_needed() -> bool {
+    static DECISION: OnceLock<bool> = OnceLock::new();
+    if let Some(&decision) = DECISION.get() {
+        return decision;
+    }
+    let Some(runtime) = code_check::loaded_runtime() else { return false };
+    *DECISION.get_or_init(|| {
+        let ([real, shown], known) = (targets(), code_check::targets_known_to(&runtime));
+        let can_help = known.is_ok_and(|known| !known.contains(&real) && known.contains(&shown));
+        // A driver that has started cannot change its GPU.
+        let is_needed = can_help && process::driver().is_none();
+        if is_needed {
+            report::warn(format!(
+                "this ROCm runtime does not know {real}, so it is shown a {shown}. The program's embedded {real} kernels \
+                 run as such, with up to 64 KiB of LDS and no clusters; modules that it loads must be for {shown}."
+            ));
+        }
+        is_needed
+    })
 }
 
 /// The last byte of `e_ident`, which is padding.

@@ -42,7 +42,7 @@ impl Host for Listener {
     }
 
     fn code_target(&self, descriptor: u64) -> Option<Target> {
-        let driver = process::driver().filter(|_| self.config.disguised)?;
+        let driver = self.config.disguise_here().and(process::driver())?;
         disguise::true_target(driver.machine().space(), descriptor)
     }
 

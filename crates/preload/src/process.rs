@@ -82,6 +82,6 @@ fn start(config: &'static Config) -> Result<Driver, Box<dyn std::error::Error>> 
     };
     let driver = Driver::new(gpus, &options, Arc::new(Listener::new(config)))?;
     // A process of another user may not write there, and loses nothing by it.
-    _ = session::folder().map(|folder| driver.publish_usage(folder));
+    _ = session::topology().map(|folder| driver.publish_usage(&folder));
     Ok(driver)
 }

@@ -16,20 +16,22 @@ use wavesmith_driver::Gpus;
 use wavesmith_isa::Target;
 use wavesmith_machine::EngineKind;
 
-use crate::report;
+use crate::{disguise, report};
 
 /// The environment variable that names the session's folder.
 pub const FOLDER_VARIABLE: &str = "WAVESMITH_SESSION";
 
 const CONFIG_FILE: &str = "config.json";
+/// The folder, within the session's, of the topology that shows the disguise.
+const DISGUISE_FOLDER: &str = "disguise";
 
 /// The GPUs to present, and how to run them.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Config {
     /// The hardware.
     pub gpus: Gpus,
-    /// Whether they stand in for a GPU that the runtime does not know.
-    pub disguised: bool,
+    /// What they pass for in a process whose runtime does not know them, if they can.
+    pub disguise: Option<Gpus>,
     /// Worker threads in each process, or one per core.
     pub threads: Option<NonZeroUsize>,
     /// What decides the order of work, unless that is to be the fastest.
@@ -56,10 +58,15 @@ pub struct Config {
 }
 
 impl Config {
+    /// The disguise, if this process needs it.
+    pub(crate) fn disguise_here(&self) -> Option<&Gpus> {
+        self.disguise.as_ref().filter(|_| disguise::is_needed())
+    }
+
     /// The GPUs as this process's runtime sees them. It loads code for an overriding target, so
     /// that is what they must run.
     pub(crate) fn gpus_here(&self) -> Gpus {
-        let mut gpus = self.gpus.clone();
+        let mut gpus = self.disguise_here().unwrap_or(&self.gpus).clone();
         gpus.device.target = overriding_target().unwrap_or(gpus.device.target);
         gpus
     }
@@ -68,6 +75,9 @@ impl Config {
     pub fn create_session(&self, folder: &Path) -> io::Result<UnixListener> {
         fs::write(folder.join(CONFIG_FILE), serde_json::to_vec(self)?)?;
         self.gpus.write_topology(folder)?;
+        if let Some(disguise) = &self.disguise {
+            disguise.write_topology(&folder.join(DISGUISE_FOLDER))?;
+        }
         with_socket_path(folder, UnixListener::bind)
     }
 }
@@ -85,6 +95,13 @@ pub(crate) fn folder() -> Option<&'static Path> {
     static FOLDER: LazyLock<Option<PathBuf>> =
         LazyLock::new(|| std::env::var_os(FOLDER_VARIABLE).map(PathBuf::from));
     FOLDER.as_deref()
+}
+
+/// The folder with the topology that this process sees.
+pub(crate) fn topology() -> Option<PathBuf> {
+    let folder = folder()?;
+    let is_disguised = config().and_then(Config::disguise_here).is_some();
+    Some(if is_disguised { folder.join(DISGUISE_FOLDER) } else { folder.into() })
 }
 
 /// The configuration of the session that this process is in.

@@ -10,7 +10,7 @@ use crate::{RUNTIME_LIBRARY, process, report, session};
 
 /// Code in disguise was rewritten before it was relabelled.
 fn is_rewriting() -> bool {
-    session::config().is_some_and(|config| config.rewrite && !config.disguised)
+    session::config().is_some_and(|config| config.rewrite && config.disguise_here().is_none())
 }
 
 /// The result is never freed: the runtime reads it for as long as the code stays loaded.

@@ -45,10 +45,11 @@ pub unsafe fn ours(path: *const c_char) -> Option<Ours> {
     if per_gpu.is_none() && !LISTED.contains(&path) && !REPLACED.into_iter().any(is_under) {
         return None;
     }
+    let topology = session::topology()?;
     if path.ends_with(b"vram_used") || path.starts_with(b"/sys/class/kfd/kfd/proc") {
-        _ = session::config()?.gpus.total_usage(session::folder()?);
+        _ = session::config()?.gpus_here().total_usage(&topology);
     }
-    let folder = session::folder()?.as_os_str().as_bytes();
+    let folder = topology.as_os_str().as_bytes();
     let mut device = (path == b"/dev/kfd").then_some(Node::Kfd);
     if let Some((stem, rest)) = per_gpu {
         // A number that the folder lacks is left to the host.

@@ -62,7 +62,7 @@ unsafe extern "C" fn __hipRegisterFatBinary(mut binary: &FatBinary) -> *mut c_vo
         && let Some(config) = session::config()
     {
         let prepare = |code: Vec<u8>| if config.rewrite { rewrite(&code) } else { code };
-        match config.disguised.then(|| disguise::relabel(binary.bundle, prepare)).flatten() {
+        match config.disguise_here().and_then(|_| disguise::relabel(binary.bundle, prepare)) {
             Some(copy) => {
                 let bundle = copy.leak().as_ptr() as usize;
                 binary = Box::leak(Box::new(FatBinary { bundle, ..*binary }));

@@ -44,20 +44,13 @@ pub fn choose(requested: Option<Device>, count: u32, program: &OsStr) -> anyhow:
     Ok(Gpus { sramecc: !without_ecc, ..Gpus::new(device, count) })
 }
 
-/// Swaps a GPU that the program's runtime does not know for one that it can pass for.
-pub fn disguise(device: &mut Device, program: &OsStr) -> bool {
+/// What these GPUs can pass for under a runtime that does not know them.
+pub fn disguise(gpus: &Gpus) -> Option<Gpus> {
     let [real, shown] = disguised_targets();
-    let libraries = (device.target == real).then(|| libraries(&find_in_path(program)?)).flatten();
-    let known = known_to_runtime(&libraries.unwrap_or_default());
-    let is_needed = !known.contains(&real) && known.contains(&shown);
-    if is_needed {
-        say(&format!(
-            "this ROCm runtime does not know {real}, so it is shown a {shown}. The program's embedded {real} kernels \
-             run as such, with up to 64 KiB of LDS and no clusters; modules that it loads must be for {shown}."
-        ));
-        *device = Device { stepping: device.stepping, ..Device::for_target(shown) };
-    }
-    is_needed
+    (gpus.device.target == real).then(|| Gpus {
+        device: Device { stepping: gpus.device.stepping, ..Device::for_target(shown) },
+        ..gpus.clone()
+    })
 }
 
 /// Every GPU that we can present, best first.

@@ -85,12 +85,12 @@ impl Run {
         let (exec, count) = (&self.exec, self.gpus.or(requested.count).unwrap_or(1));
         let mut gpus = gpu_choice::choose(requested.device, count, &self.command[0])?;
         let rewrite = exec.rewrites_for(&gpus.device)?;
-        let disguised = gpu_choice::disguise(&mut gpus.device, &self.command[0]);
-        self.gpu.amend(&mut gpus.device);
+        let mut disguise = gpu_choice::disguise(&gpus);
+        disguise.iter_mut().chain([&mut gpus]).for_each(|gpus| self.gpu.amend(&mut gpus.device));
         Ok(Config {
             rewrite,
             gpus,
-            disguised,
+            disguise,
             threads: exec.threads(requested.threads),
             schedule_seed: exec.schedule_seed,
             engine: exec.engine,

@@ -236,4 +236,9 @@ pub fn gfx1250_code_runs_in_disguise(rocm: Rocm) {
     }
     let options = ["--gpu", "gfx1250-a0", "--rewrite", "--require-dispatch"];
     Outcome::of(rocm.run(&options).arg(&program)).succeeds().prints(&["all passed"]);
+
+    let mut twice_in_a_shell = rocm.run(&["--gpu", "gfx1250", "--require-dispatch"]);
+    twice_in_a_shell.args(["sh", "-c", r#""$0" && "$0""#]).arg(&program);
+    let outcome = Outcome::of(&mut twice_in_a_shell).succeeds().prints(&["all passed"]);
+    assert_eq!(outcome.stderr.matches("shown a gfx1201").count(), 1, "{outcome}");
 }
