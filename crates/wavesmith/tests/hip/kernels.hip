@@ -429,3 +429,35 @@ CASE(store_buffering) {
     for (unsigned round = 0; round < rounds; round++)
         CHECK(loaded[round] == 1 || loaded[rounds + round] == 1, "both loaded 0 in round %u", round);
 }
+
+// Workgroups keep changing one word that all their lanes read. A compiler takes a load from a uniform
+// address for uniform, so every lane of a wave must see the same value, and none may see half a store.
+__global__ void one_changing_word(uint64_t* word, unsigned* histories, unsigned* torn, unsigned rounds) {
+    uint64_t* hidden = word;
+    asm volatile("" : "+v"(hidden));
+    unsigned history = 0, differences = 0;
+    for (unsigned round = 0; round < rounds; round++) {
+        uint64_t next = (2 * round + blockIdx.x) * 0x100000001;
+        if (threadIdx.x == 0) __hip_atomic_store(word, next, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+        for (uint64_t* from : {word, hidden}) {
+            uint64_t seen = __hip_atomic_load(from, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+            asm volatile("" : "+v"(seen));
+            history = 31 * history + unsigned(seen);
+            differences |= unsigned(seen) ^ unsigned(seen >> 32);
+        }
+    }
+    histories[blockIdx.x * blockDim.x + threadIdx.x] = history;
+    if (differences) *torn = 1;
+}
+
+CASE(one_changing_word) {
+    for (unsigned lanes : {24, 32, 64}) {
+        DeviceArray<uint64_t> word(1);
+        DeviceArray<unsigned> histories(2 * lanes), torn(1);
+        one_changing_word<<<2, lanes>>>(word.data, histories.data, torn.data, 20000);
+        CHECK(torn.read()[0] == 0, "a load of %u lanes was torn", lanes);
+        auto seen = histories.read();
+        for (unsigned i = 0; i < 2 * lanes; i++)
+            CHECK(seen[i] == seen[i - i % lanes % 32], "lane %u of %u saw other values", i % lanes, lanes);
+    }
+}

@@ -123,7 +123,8 @@ impl<'a> Emitter<'a> {
     /// Encodes an instruction that is the same in both copies.
     fn inst(&mut self, inst: &Inst) {
         match inst.kind {
-            Kind::X86(VEX_Vpmaskmovd_m256_ymm_ymm) => self.masked_store(inst),
+            Kind::X86(VEX_Vpmaskmovd_m256_ymm_ymm) => self.masked_store(inst, false),
+            Kind::X86(VEX_Vpmaskmovq_m256_ymm_ymm) => self.masked_store(inst, true),
             Kind::X86(code) => {
                 let operands = inst.result.iter().chain(&inst.operands);
                 let operands: arrayvec::ArrayVec<_, 5> =
@@ -153,16 +154,35 @@ impl<'a> Emitter<'a> {
     }
 
     /// AVX2's masked store is some 40 micro-operations on Zen 3, and most masks are full or empty.
-    fn masked_store(&mut self, inst: &Inst) {
+    /// It also writes its elements one by one, so where lanes `are_wide` those are as large as the
+    /// mask allows.
+    fn masked_store(&mut self, inst: &Inst, are_wide: bool) {
         let [to, mask, from] = [0, 1, 2].map(|index| self.allocation.place(inst.operands[index]));
-        let (whole, done) = (self.asm.label(), self.asm.label());
+        let Operand::Memory(base, start) = to else { unreachable!("it stores to memory") };
+        let done = self.asm.label();
         self.mask_bits(EAX, mask, done);
+        let store_if_equal = |e: &mut Self, code, operands: &[Operand]| {
+            let otherwise = e.asm.label();
+            e.asm.jump(Cond::NotEqual, otherwise);
+            e.asm.op(code, operands);
+            e.asm.jump(None, done);
+            e.asm.bind(otherwise);
+        };
         self.asm.op(Cmp_rm32_imm32, &[EAX, 0xff.into()]);
-        self.asm.jump(Cond::Equal, whole);
+        store_if_equal(self, VEX_Vmovups_ymmm256_ymm, &[to, from]);
+        if are_wide {
+            for half in 0..2 {
+                let operands = [Operand::Memory(base, start + 16 * half), from, half.into()];
+                self.asm.op(Cmp_rm32_imm32, &[EAX, (0xf << (4 * half)).into()]);
+                store_if_equal(self, VEX_Vextractf128_xmmm128_ymm_imm8, &operands);
+            }
+            // The mask's bits come in pairs if each odd one equals the one below it.
+            self.asm.op(Imul_r32_rm32_imm32, &[ECX, EAX, 2.into()]);
+            self.asm.op(Xor_r32_rm32, &[ECX, EAX]);
+            self.asm.op(Test_rm32_imm32, &[ECX, 0xaa.into()]);
+            store_if_equal(self, VEX_Vpmaskmovq_m256_ymm_ymm, &[to, mask, from]);
+        }
         self.asm.op(VEX_Vpmaskmovd_m256_ymm_ymm, &[to, mask, from]);
-        self.asm.jump(None, done);
-        self.asm.bind(whole);
-        self.copy(Class::Vector, to, from);
         self.asm.bind(done);
     }
 

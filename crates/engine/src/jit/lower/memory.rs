@@ -34,6 +34,15 @@ impl Reach {
         Windows::new(distances, self.access.bytes).expect("a fixed plan has windows")
     }
 
+    /// Whether another core could tear a lane's data if its dwords were moved one by one. Compilers
+    /// make no atomic access a scalar one.
+    fn could_tear(&self) -> bool {
+        let Access { bytes, scalar, .. } = self.access;
+        let is_global =
+            matches!(self.plan, Plan::Tabled(Space::Global) | Plan::Fixed(Space::Global, ..));
+        is_global && !scalar && matches!(bytes, 8 | 16)
+    }
+
     fn may_miss(&self) -> bool {
         self.lanes != 0 && !self.guarded.is_certain
     }
@@ -188,8 +197,14 @@ impl Lowering<'_> {
         if !self.f[value].varying {
             // The slow path puts a uniform load's data in the sink.
             self.on_miss(&reach, &operands);
-            for (dword, part) in parts {
-                let loaded = self.load_scalar(&reach, dword);
+            let whole = reach
+                .could_tear()
+                .then(|| self.load_windows(&reach, &[0; 16][..self.width], &dwords));
+            for (index, (dword, part)) in parts.into_iter().enumerate() {
+                let loaded = match &whole {
+                    Some(vectors) => self.first_lane(vectors[index], Type::I32),
+                    None => self.load_scalar(&reach, dword),
+                };
                 self.define(part, 0, [loaded; 2]);
             }
             return;
@@ -247,7 +262,7 @@ impl Lowering<'_> {
         dwords: &[usize],
     ) -> Vec<VReg> {
         let (bytes, is_broadcast) = (reach.access.bytes, *distances == [0; 16]);
-        if !(is_broadcast || bytes < 4 && reach.shape.is_dense(distances)) {
+        if reach.could_tear() || !(is_broadcast || bytes < 4 && reach.shape.is_dense(distances)) {
             return self.load_windows(reach, &distances[..self.width], dwords);
         }
         let load_dword = |&dword: &usize| match bytes {
@@ -485,6 +500,11 @@ impl Lowering<'_> {
             let to = reach.at(windows.origin + 4 * start);
             match mask.filter(|_| space != Space::Global && start + width as i32 <= windows.end) {
                 Some(mask) => self.merge_vector(to, vector, mask),
+                None if let (Isa::Avx2, Some(mask), true) =
+                    (self.isa, mask, reach.could_tear()) =>
+                {
+                    self.effect(VEX_Vpmaskmovq_m256_ymm_ymm, &[to, mask.into(), vector.into()])
+                }
                 None => self.store_vector(to, vector, mask),
             }
         }

@@ -4,7 +4,7 @@ use wavesmith_isa::{Feature, Field, Generation, Role};
 
 use super::atomic::Update;
 use super::location::Dwords;
-use super::{Location, fence_if_coherent, lds};
+use super::{Location, is_coherent, lds};
 use crate::ir::{Expr, Space};
 use crate::lift::Lifter;
 use crate::lift::name::Integer;
@@ -40,10 +40,12 @@ impl Datum {
 
     /// Loads, and extends what is less than a dword.
     pub fn load<'a>(self, l: &Lifter<'a>, location: &Location<'a>) -> Dwords<'a> {
-        if matches!(location.address.space, Space::Global | Space::Flat) {
-            fence_if_coherent(l);
-        }
-        let mut dwords = location.load(l, self.bytes);
+        let may_race = matches!(location.address.space, Space::Global | Space::Flat);
+        let mut dwords = if may_race && is_coherent(l) {
+            location.load_coherently(l, self.bytes)
+        } else {
+            location.load(l, self.bytes)
+        };
         if self.signed {
             dwords[0] = dwords[0].signed_field(0, u32::from(self.bytes) * 8);
         }

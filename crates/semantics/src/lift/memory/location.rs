@@ -2,6 +2,7 @@
 
 use arrayvec::ArrayVec;
 
+use crate::aperture;
 use crate::ir::{Address, Atomic, Expr};
 use crate::lift::Lifter;
 
@@ -80,6 +81,26 @@ impl<'a> Location<'a> {
             None => l.constant(0),
         };
         dwords.map(|dword| whole.select(load.part(dword), leftover())).collect()
+    }
+
+    /// The same, from memory that another core may be writing. The host reads lane by lane, but
+    /// compilers count on one value from a uniform address. So the lanes that share the first
+    /// one's address take its data.
+    pub fn load_coherently(&self, l: &Lifter<'a>, bytes: u8) -> Dwords<'a> {
+        l.builder.fence();
+        let dwords = self.load(l, bytes);
+        if l.has_failed() {
+            return dwords;
+        }
+        let Address { base, index, offset, .. } = self.address;
+        let (lanes, index) = (self.reaching(bytes), index.zero_extend());
+        let first = lanes.to_bits().trailing_zeros();
+        let [low, high] = [index.low(), index.high()].map(|half| half.permute(first));
+        let address = low.pack(high) + base.unwrap_or(index.like(0)) + i64::from(offset) as u64;
+        // At one address of scratch, each lane has bytes of its own.
+        let is_shared = !address.high().equals(aperture::SCRATCH >> 32);
+        let follows = lanes & is_shared & index.low().equals(low) & index.high().equals(high);
+        dwords.into_iter().map(|dword| follows.select(dword.permute(first), dword)).collect()
     }
 
     pub fn store(&self, l: &Lifter<'a>, bytes: u8, data: &[Expr<'a>]) {

@@ -62,8 +62,12 @@ fn maintains_caches(name: &str) -> bool {
 }
 
 /// A load that goes past the nearest cache may be waiting for another core's stores.
+fn is_coherent(l: &Lifter<'_>) -> bool {
+    [Field::Glc, Field::Dlc, Field::Scc, Field::Scope].into_iter().any(|field| l.flag(field))
+}
+
 fn fence_if_coherent(l: &Lifter<'_>) {
-    if [Field::Glc, Field::Dlc, Field::Scc, Field::Scope].into_iter().any(|field| l.flag(field)) {
+    if is_coherent(l) {
         l.builder.fence();
     }
 }

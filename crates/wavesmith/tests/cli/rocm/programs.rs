@@ -65,7 +65,7 @@ pub fn rocminfo_lists_the_gpus(rocm: Rocm) {
     }
 }
 
-const KERNELS: [&str; 15] = [
+const KERNELS: [&str; 16] = [
     "vector_add",
     "tiled_matmul",
     "shuffle_sum",
@@ -81,6 +81,7 @@ const KERNELS: [&str; 15] = [
     "lds_exchange",
     "reverse_ids_in_block",
     "store_buffering",
+    "one_changing_word",
 ];
 
 pub fn kernels_give_the_hosts_results(rocm: Rocm) {
