@@ -120,7 +120,7 @@ pub fn a_damaged_program_gets_a_plain_error(rocm: Rocm) {
     }
 }
 
-/// Behind `env`, the runtime is out of sight until it opens the device.
+/// ROCm 5.2 knows neither gfx1250 nor the GPU that it passes for.
 pub fn a_runtime_that_does_not_know_the_gpu_is_named(rocm: Rocm) {
     Outcome::of(rocm.run(&["--gpu", "gfx1250"]).args(["env", "rocminfo"])).reports(&[
         "libhsa-runtime64",

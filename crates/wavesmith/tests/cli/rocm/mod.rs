@@ -16,16 +16,23 @@ use self::toolchain::Rocm;
 
 /// Makes a test of each function for the ROCm that is named, or for both.
 macro_rules! tests {
-    (both: [$($module:ident::$test:ident,)*] recent: [$($new_module:ident::$new_test:ident,)*]) => {
+    (
+        both: [$($module:ident::$test:ident,)*]
+        system: [$($old_module:ident::$old_test:ident,)*]
+        recent: [$($new_module:ident::$new_test:ident,)*]
+    ) => {
         mod system {
-            $(#[test]
-            fn $test() {
-                super::$module::$test(super::Rocm::System);
-            })*
+            tests!(@system $($module::$test,)* $($old_module::$old_test,)*);
         }
         mod recent {
             tests!(@recent $($module::$test,)* $($new_module::$new_test,)*);
         }
+    };
+    (@system $($module:ident::$test:ident,)*) => {
+        $(#[test]
+        fn $test() {
+            super::$module::$test(super::Rocm::System);
+        })*
     };
     (@recent $($module:ident::$test:ident,)*) => {
         $(#[test]
@@ -74,6 +81,8 @@ tests! {
         bad_input::a_run_without_kernels_fails_if_a_dispatch_is_required,
         bad_input::missing_code_is_named_with_the_targets_held,
         bad_input::a_damaged_program_gets_a_plain_error,
+    ]
+    system: [
         bad_input::a_runtime_that_does_not_know_the_gpu_is_named,
     ]
     recent: [
