@@ -22,8 +22,8 @@ const EMPTY_MAILBOX: u64 = u64::MAX;
 const PATIENCE: u32 = 8;
 const NAP: Duration = Duration::from_millis(1);
 
-/// The events that ended a wait, each with its age.
-type Answer = Vec<(u32, u64)>;
+/// When each of the events that ended a wait was set.
+type Answer = Vec<u64>;
 
 /// Notes a wait that ends at once, and returns whether this thread is spinning on it.
 fn is_spinning(answer: Answer) -> bool {
@@ -48,6 +48,7 @@ struct State {
     mailboxes: Option<Arc<Pages>>,
     waiters: BTreeMap<u64, Waiter>,
     waits_begun: u64,
+    times_set: u64,
     /// How many threads nap, and what wakes them when any event is set.
     nappers: u32,
     news: Arc<Condvar>,
@@ -58,6 +59,8 @@ struct Event {
     signalled: bool,
     /// Starts at 1 and rises each time the event is set, so a waiter can tell that it missed one.
     age: u64,
+    /// How many times any event had been set when this one last was. Ids and ages recur.
+    set_at: u64,
 }
 
 struct Waiter {
@@ -90,7 +93,7 @@ impl Events {
         let mut taken = state.events.range(ids.clone()).map(|(&id, _)| id);
         let id = ids.into_iter().find(|&id| taken.next() != Some(id)).ok_or(Errno::NOSPC)?;
         state.take_mail(id);
-        state.events.insert(id, Event { auto_reset, signalled: false, age: 1 });
+        state.events.insert(id, Event { auto_reset, signalled: false, age: 1, set_at: 0 });
         Ok(id)
     }
 
@@ -147,7 +150,7 @@ impl Events {
         let waiter = Waiter { awaited, wakeup: wakeup.clone() };
         state.waits_begun += 1;
         let happened = waiter.awaited.iter().filter(|(_, happened)| *happened);
-        let answer = happened.map(|&(id, _)| (id, state.events[&id].age));
+        let answer = happened.map(|(id, _)| state.events[id].set_at);
         let naps = is_over(&waiter) && is_spinning(answer.collect());
         state.waiters.insert(key, waiter);
         if naps {
@@ -190,6 +193,8 @@ impl State {
         let event = self.events.get_mut(&id).ok_or(INVALID)?;
         event.signalled = !(event.auto_reset && consumed);
         event.age += 1;
+        self.times_set += 1;
+        event.set_at = self.times_set;
         Ok(())
     }
 
@@ -251,11 +256,11 @@ mod tests {
 
     #[test]
     fn only_a_thread_that_repeats_its_own_answer_is_spinning() {
-        assert!(!(0..100).any(|id| is_spinning(vec![(id, 2)])));
-        assert!(!(0..PATIENCE).any(|_| is_spinning(vec![(1, 2)])));
-        assert!(is_spinning(vec![(1, 2)]));
-        assert!(!std::thread::spawn(|| is_spinning(vec![(1, 2)])).join().unwrap());
-        assert!(!is_spinning(vec![(1, 3)]));
+        assert!(!(0..100).any(|set_at| is_spinning(vec![set_at])));
+        assert!(!(0..PATIENCE).any(|_| is_spinning(vec![2])));
+        assert!(is_spinning(vec![2]));
+        assert!(!std::thread::spawn(|| is_spinning(vec![2])).join().unwrap());
+        assert!(!is_spinning(vec![3]));
     }
 
     #[test]
