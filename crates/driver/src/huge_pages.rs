@@ -92,7 +92,8 @@ impl Driver {
             _ = unsafe { mm::mprotect(mapping.start as _, buffer.size as usize, access) };
             let has_moved = is_lost && self.move_to_our_mapping(&memory, &buffer).is_ok();
             if !has_moved && self.move_into_file(&memory, &buffer).is_err() {
-                // The contents went past our hooks, but no kernel may reach what comes there next.
+                // The mapping went past our hooks, or the host is out of memory. The contents are
+                // lost, but no kernel may reach what comes there next.
                 self.machine.while_paused(|| relocate(&memory, &buffer, 0));
             }
             self.stand_ins.set(&buffer, None);

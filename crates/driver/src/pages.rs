@@ -205,8 +205,12 @@ impl Pages {
         let (file, size) = (self.owner.as_ref().ok_or(Errno::PERM)?, self.size() as usize);
         let (access, flags) =
             (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);
-        // SAFETY: the caller's promise.
-        unsafe { mm::mmap(address as _, size, access, flags, file, self.name.offset()) }.map(drop)
+        // SAFETY: the caller's promise, and advice leaves the contents alone.
+        unsafe {
+            mm::mmap(address as _, size, access, flags, file, self.name.offset())?;
+            _ = mm::madvise(address as _, size, Advice::LinuxDontDump);
+        }
+        Ok(())
     }
 
     /// Backs them now with huge pages, which is far cheaper than faulting small ones in. A kernel
