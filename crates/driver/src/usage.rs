@@ -51,6 +51,13 @@ impl Gpus {
         (0..).zip(totals).try_for_each(|(index, total)| self.write_vram_used(&sys, index, total))
     }
 
+    /// Makes the fresh topology below `root` list the same processes as the one below `other`.
+    pub fn share_usage(root: &Path, other: &Path) -> io::Result<()> {
+        let [own, shared] = [root, other].map(|root| root.join("sys").join(PROCESSES));
+        fs::remove_dir(&own)?;
+        std::os::unix::fs::symlink(std::path::absolute(shared)?, own)
+    }
+
     pub(crate) fn write_vram_used(&self, sys: &Path, index: u32, bytes: u64) -> io::Result<()> {
         let folder = sys.join(self.pci_folder(index));
         replace(&folder.join("mem_info_vram_used"), bytes)?;

@@ -34,6 +34,11 @@ pub fn is_needed() -> bool {
                 "this ROCm runtime does not know {real}, so it is shown a {shown}. The program's embedded {real} kernels \
                  run as such, with up to 64 KiB of LDS and no clusters; modules that it loads must be for {shown}."
             ));
+        } else if can_help {
+            report::warn(format!(
+                "this ROCm runtime does not know {real}, so it will find no GPU. It can be shown a {shown} only if it is \
+                 loaded before the process opens the device."
+            ));
         }
         is_needed
     })

@@ -76,7 +76,9 @@ impl Config {
         fs::write(folder.join(CONFIG_FILE), serde_json::to_vec(self)?)?;
         self.gpus.write_topology(folder)?;
         if let Some(disguise) = &self.disguise {
-            disguise.write_topology(&folder.join(DISGUISE_FOLDER))?;
+            let root = folder.join(DISGUISE_FOLDER);
+            disguise.write_topology(&root)?;
+            Gpus::share_usage(&root, folder)?;
         }
         with_socket_path(folder, UnixListener::bind)
     }

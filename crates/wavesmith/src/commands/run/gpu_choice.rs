@@ -48,7 +48,11 @@ pub fn choose(requested: Option<Device>, count: u32, program: &OsStr) -> anyhow:
 pub fn disguise(gpus: &Gpus) -> Option<Gpus> {
     let [real, shown] = disguised_targets();
     (gpus.device.target == real).then(|| Gpus {
-        device: Device { stepping: gpus.device.stepping, ..Device::for_target(shown) },
+        device: Device {
+            stepping: gpus.device.stepping,
+            gpu_id: gpus.device.gpu_id,
+            ..Device::for_target(shown)
+        },
         ..gpus.clone()
     })
 }

@@ -242,4 +242,10 @@ pub fn gfx1250_code_runs_in_disguise(rocm: Rocm) {
     twice_in_a_shell.args(["sh", "-c", r#""$0" && "$0""#]).arg(&program);
     let outcome = Outcome::of(&mut twice_in_a_shell).succeeds().prints(&["all passed"]);
     assert_eq!(outcome.stderr.matches("shown a gfx1201").count(), 1, "{outcome}");
+
+    // A process without a runtime sees the true GPU, and lists those that are in disguise.
+    let script = r#"own=$LD_PRELOAD; LD_PRELOAD=$own:libhsa-runtime64.so.1 bash -c '
+        exec 3<>/dev/kfd; LD_PRELOAD=$0 cat /sys/class/kfd/kfd/proc/$$/vram_1001; true' "$own""#;
+    let outcome = Outcome::of(rocm.run(&["--gpu", "gfx1250"]).args(["sh", "-c", script]));
+    assert_eq!(outcome.succeeds().reports(&["shown a gfx1201"]).stdout, "0\n");
 }
