@@ -14,13 +14,15 @@ use crate::{RUNTIME_LIBRARY, disguise, loaded, process, signal_wait};
 pub struct Listener {
     config: &'static Config,
     under_rocr: bool,
+    is_disguised: bool,
     used_gpu: Once,
 }
 
 impl Listener {
     pub fn new(config: &'static Config) -> Self {
         let under_rocr = loaded::library(RUNTIME_LIBRARY).is_some();
-        Self { config, under_rocr, used_gpu: Once::new() }
+        let is_disguised = config.disguise_here().is_some();
+        Self { config, under_rocr, is_disguised, used_gpu: Once::new() }
     }
 }
 
@@ -42,7 +44,7 @@ impl Host for Listener {
     }
 
     fn code_target(&self, descriptor: u64) -> Option<Target> {
-        let driver = self.config.disguise_here().and(process::driver())?;
+        let driver = process::driver().filter(|_| self.is_disguised)?;
         disguise::true_target(driver.machine().space(), descriptor)
     }
 
