@@ -1,6 +1,6 @@
 //! KFD events: what a host thread sleeps on until the GPU, or another thread, wakes it.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
@@ -22,20 +22,14 @@ const EMPTY_MAILBOX: u64 = u64::MAX;
 const PATIENCE: u32 = 8;
 const NAP: Duration = Duration::from_millis(1);
 
-/// When each of the events that ended a wait was set.
-type Answer = Vec<u64>;
-
-/// Notes a wait that ends at once, and returns whether this thread is spinning on it.
-fn is_spinning(answer: Answer) -> bool {
-    thread_local!(static LAST: RefCell<(Answer, u32)> = RefCell::default());
-    let count = |last: &RefCell<(Answer, u32)>| {
-        let (earlier, times) = &mut *last.borrow_mut();
-        *times = if *earlier == answer { times.saturating_add(1) } else { 1 };
-        *earlier = answer;
-        *times > PATIENCE
-    };
-    // A runtime also waits while the thread's destructors run.
-    LAST.try_with(count).unwrap_or(false)
+/// Notes a wait that ends at once, and returns whether this thread is spinning on it. The `answer`
+/// is the sum of [`Event::set_at`] over the events that ended it, which any news changes.
+fn is_spinning(answer: u64) -> bool {
+    thread_local!(static LAST: Cell<(u64, u32)> = const { Cell::new((0, 0)) });
+    let (earlier, times) = LAST.get();
+    let times = if earlier == answer { times.saturating_add(1) } else { 1 };
+    LAST.set((answer, times));
+    times > PATIENCE
 }
 
 #[derive(Default)]
@@ -151,7 +145,7 @@ impl Events {
         state.waits_begun += 1;
         let happened = waiter.awaited.iter().filter(|(_, happened)| *happened);
         let answer = happened.map(|(id, _)| state.events[id].set_at);
-        let naps = is_over(&waiter) && is_spinning(answer.collect());
+        let naps = is_over(&waiter) && is_spinning(answer.sum());
         state.waiters.insert(key, waiter);
         if naps {
             state.nappers += 1;
@@ -256,11 +250,11 @@ mod tests {
 
     #[test]
     fn only_a_thread_that_repeats_its_own_answer_is_spinning() {
-        assert!(!(0..100).any(|set_at| is_spinning(vec![set_at])));
-        assert!(!(0..PATIENCE).any(|_| is_spinning(vec![2])));
-        assert!(is_spinning(vec![2]));
-        assert!(!std::thread::spawn(|| is_spinning(vec![2])).join().unwrap());
-        assert!(!is_spinning(vec![3]));
+        assert!(!(0..100).any(is_spinning));
+        assert!(!(0..PATIENCE).any(|_| is_spinning(2)));
+        assert!(is_spinning(2));
+        assert!(!std::thread::spawn(|| is_spinning(2)).join().unwrap());
+        assert!(!is_spinning(3));
     }
 
     #[test]

@@ -10,7 +10,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
 use crate::Gpus;
-use crate::files::write_file;
+use crate::files::{link, write_file};
 
 /// Relative to `/sys`.
 pub const PROCESSES: &str = "devices/virtual/kfd/kfd/proc";
@@ -55,7 +55,7 @@ impl Gpus {
     pub fn share_usage(root: &Path, other: &Path) -> io::Result<()> {
         let [own, shared] = [root, other].map(|root| root.join("sys").join(PROCESSES));
         fs::remove_dir(&own)?;
-        std::os::unix::fs::symlink(std::path::absolute(shared)?, own)
+        link(&own, &std::path::absolute(shared)?)
     }
 
     pub(crate) fn write_vram_used(&self, sys: &Path, index: u32, bytes: u64) -> io::Result<()> {
