@@ -23,15 +23,24 @@ impl Emitter<'_> {
     /// The same for stores, which must ask for every lane in order. On Zen 3 a load of offsets waits
     /// for the address of the store before it, so they are loaded in pairs.
     fn lane_of_pair(&mut self, base: u8, displacement: i32, lane: usize, spare: u8) -> Operand {
+        self.next_dword(EAX, frame::OFFSETS, lane);
         let index = if lane.is_multiple_of(2) {
-            self.asm.op(Mov_r64_rm64, &[EAX, Operand::frame(frame::OFFSETS + 4 * lane as i32)]);
             self.asm.op(Mov_r32_rm32, &[Operand::gpr(spare), EAX]);
             spare
         } else {
-            self.asm.op(Shr_rm64_imm8, &[EAX, 32.into()]);
             RAX
         };
         Operand::Indexed { base, index, scale: 1, displacement }
+    }
+
+    /// Brings a lane's dword of an array in the frame to the low half of a register. An even lane
+    /// leaves the next one's in the high half.
+    fn next_dword(&mut self, to: Operand, array: i32, lane: usize) {
+        if lane.is_multiple_of(2) {
+            self.asm.op(Mov_r64_rm64, &[to, Operand::frame(array + 4 * lane as i32)]);
+        } else {
+            self.asm.op(Shr_rm64_imm8, &[to, 32.into()]);
+        }
     }
 
     /// Gives the lanes' dwords if they are adjacent, and jumps otherwise. An access that wraps round
@@ -199,11 +208,7 @@ impl Emitter<'_> {
         }
         for lane in 0..self.isa.width() {
             let to = self.lane_of_pair(base, displacement, lane, number(result(inst)));
-            if lane.is_multiple_of(2) {
-                self.asm.op(Mov_r64_rm64, &[ECX, Operand::frame(frame::STAGED + 4 * lane as i32)]);
-            } else {
-                self.asm.op(Shr_rm64_imm8, &[ECX, 32.into()]);
-            }
+            self.next_dword(ECX, frame::STAGED, lane);
             self.asm.op(scalar_transfer(transfer, bytes), &[to, ECX]);
         }
         self.asm.bind(done);

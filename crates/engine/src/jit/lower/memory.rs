@@ -157,8 +157,8 @@ impl Lowering<'_> {
         self.local.insts.push(Inst::new(Kind::Mark(request.site), &[]));
         // Under another plan, inactive lanes are part of the pattern.
         let is_tabled = matches!(plan, Plan::Tabled(_));
-        let possible = if is_tabled { self.possible_lanes(inst.args[0]) } else { u64::MAX };
-        let lanes = (possible >> (strip * self.width)) as u32 & full as u32;
+        let possible = if is_tabled { self.possible_in_strip(value, strip) } else { u32::MAX };
+        let lanes = possible & full as u32;
         let is_mask_constant =
             self.f.is_ones(inst.args[0]) || is_tabled && self.f.table(inst.args[0]).is_some();
         let reach =
@@ -166,11 +166,16 @@ impl Lowering<'_> {
         (reach, operands)
     }
 
+    /// The lanes of a strip that an access's mask may have, as bits.
+    fn possible_in_strip(&self, access: Value, strip: usize) -> u32 {
+        let lanes = self.possible_lanes(self.f[access].args[0]) >> (strip * self.width);
+        lanes as u32 & ((1 << self.width) - 1)
+    }
+
     /// Whether a strip is known to have no active lane, as most have after `if (threadIdx.x == 0)`.
     /// The first is lowered all the same, since it defines what the strips share.
     fn is_idle(&self, access: Value, strip: usize) -> bool {
-        let lanes = self.possible_lanes(self.f[access].args[0]) >> (strip * self.width);
-        strip > 0 && lanes & ((1 << self.width) - 1) == 0
+        strip > 0 && self.possible_in_strip(access, strip) == 0
     }
 
     /// Lowers one strip of a load and defines its parts, unless that has been done.
