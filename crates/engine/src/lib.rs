@@ -24,7 +24,7 @@ mod workgroup;
 pub use engine::{Engine, EngineError, EngineKind};
 pub use fault::{Fault, FaultKind};
 pub use specialisation::{Findings, Specialisation};
-pub use wave::Wave;
+pub use wave::{EachWave, Wave};
 pub use wavesmith_semantics::region::Precision;
 pub use worker::{Counters, Outcome, Series, Worker};
 pub use workgroup::{Shape, WaveStatus, Workgroup};

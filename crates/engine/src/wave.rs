@@ -1,6 +1,7 @@
 //! One wave's registers.
 
 use std::ops::Range;
+use std::slice::ChunksMut;
 
 use wavesmith_semantics::{Mode, Reg};
 
@@ -27,6 +28,21 @@ pub(crate) fn place(reg: Reg, lanes: usize) -> usize {
 pub struct Wave<Words> {
     pub(crate) words: Words,
     pub(crate) lanes: usize,
+}
+
+/// The waves of a workgroup in turn, to change them.
+pub struct EachWave<'a> {
+    pub(crate) words: ChunksMut<'a, u32>,
+    pub(crate) lanes: usize,
+}
+
+impl<'a> Iterator for EachWave<'a> {
+    type Item = Wave<&'a mut [u32]>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        Some(Wave { words: self.words.next()?, lanes: self.lanes })
+    }
 }
 
 impl<Words: AsRef<[u32]>> Wave<Words> {
@@ -89,6 +105,12 @@ impl Wave<&mut [u32]> {
     #[inline]
     pub fn scalars_mut(&mut self) -> &mut [u32] {
         &mut self.words[..Reg::SCALARS]
+    }
+
+    /// The lanes of all vector registers, one register after another, to change them.
+    #[inline]
+    pub fn vectors_mut(&mut self) -> &mut [u32] {
+        &mut self.words[VECTORS..]
     }
 
     /// As [`Wave::register`], to change it.

@@ -17,7 +17,7 @@ use crate::interpreter::Interpreter;
 use crate::jit::{Isa, Runtime, Session};
 use crate::router::Router;
 use crate::workgroup::Turns;
-use crate::{Engine, Fault, FaultKind, Shape, Specialisation, Wave, Workgroup, wave};
+use crate::{EachWave, Engine, Fault, FaultKind, Shape, Specialisation, Wave, Workgroup, wave};
 
 /// How many instructions a wave runs before it lets others run: about a millisecond of compiled
 /// code.
@@ -65,6 +65,8 @@ pub struct Counters {
     pub helper_calls: u64,
     /// Time spent on translating, or on waiting for another worker's translation.
     pub compile_time: Duration,
+    /// Whether generated code seems to have waited for another workgroup.
+    pub has_polled: bool,
 }
 
 /// Workgroups that start alike, and may run one after another in the same [`Workgroup`].
@@ -73,8 +75,8 @@ pub trait Series {
     /// worker has run so many instructions since its counters were taken.
     fn next(&mut self, wave_instructions: u64) -> Option<[(Reg, u32); 3]>;
 
-    /// Gives a wave the other registers that it starts with, apart from its place in the code.
-    fn reset(&self, index: usize, wave: Wave<&mut [u32]>);
+    /// Gives the waves the other registers that they start with, apart from their place in the code.
+    fn reset(&self, waves: EachWave<'_>);
 }
 
 /// One thread's means of running workgroups.
@@ -124,6 +126,8 @@ impl Worker {
     pub fn take_counters(&mut self) -> Counters {
         self.scheduler.counters.compile_time += std::mem::take(&mut self.runtime.compile_time);
         self.scheduler.counters.helper_calls = std::mem::take(&mut self.runtime.helper_calls);
+        self.scheduler.counters.has_polled =
+            std::mem::take(&mut self.runtime.frame().has_polled) != 0;
         std::mem::take(&mut self.scheduler.counters)
     }
 
@@ -273,14 +277,13 @@ impl Beginning {
         ids: [(Reg, u32); 3],
         precision: Precision,
     ) {
-        let (count, lanes) = (self.ready.count_ones() as usize, waves.lanes);
+        let count = self.ready.count_ones() as usize;
         if !waves.turns.has_kept_registers(precision) {
-            (0..count)
-                .for_each(|index| series.reset(index, Wave { words: waves.words(index), lanes }));
+            series.reset(waves.each());
         }
         *waves.turns = Turns { ready: self.ready, ..Turns::default() };
-        for (index, &link) in self.links[..count].iter().enumerate() {
-            let words = &mut waves.registers[index * waves.wave_words..][..wave::VECTORS];
+        for (Wave { words, .. }, &link) in waves.each().zip(&self.links[..count]) {
+            let words = &mut words[..wave::VECTORS];
             words[wave::PC..wave::LINK].copy_from_slice(&self.place);
             words[wave::LINK] = link;
             // As a byte, the place needs no check.
@@ -302,6 +305,11 @@ impl Waves<'_> {
     #[inline(always)]
     pub fn words(&mut self, index: usize) -> &mut [u32] {
         &mut self.registers[index * self.wave_words..][..self.wave_words]
+    }
+
+    #[inline(always)]
+    fn each(&mut self) -> EachWave<'_> {
+        EachWave { words: self.registers.chunks_mut(self.wave_words), lanes: self.lanes }
     }
 
     /// What tells one translation from another within a workgroup: the address, the mode, and

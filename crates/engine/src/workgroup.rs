@@ -8,7 +8,7 @@ use wavesmith_semantics::region::{Entry, Precision};
 use wavesmith_semantics::{Context, Reg, set_bits};
 
 use crate::barriers::Barriers;
-use crate::wave::{self, Wave};
+use crate::wave::{self, EachWave, Wave};
 use crate::worker::BUDGET;
 
 /// What a workgroup needs, and how its code is translated.
@@ -284,6 +284,14 @@ impl Workgroup {
         // Its next translation may count on what the registers hold.
         words[wave::LINK] = 0;
         Wave { words, lanes: self.shape.lanes() }
+    }
+
+    /// The registers of all the waves that it has room for, to change them.
+    #[inline]
+    pub fn waves_mut(&mut self) -> EachWave<'_> {
+        // Their next translations may count on what the registers hold.
+        self.link(self.cache, std::iter::repeat(0));
+        EachWave { words: self.registers.chunks_mut(self.wave_words), lanes: self.shape.lanes() }
     }
 
     /// Gives its first waves these links, which are for the cache with that number.

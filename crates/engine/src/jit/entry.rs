@@ -198,3 +198,62 @@ outcall!(outcall_avx2, "ymm", "0,1,2,3,4,5,6,7,8,9,10,11,12,13,14", 0);
 pub fn outcall(isa: Isa) -> usize {
     isa.pick(outcall_avx512 as *const (), outcall_avx2 as *const ()).addr()
 }
+
+/// Serves the request in `eax`, a strip's dwords of LDS, and keeps every allocatable register. The
+/// access's offset is the first of the frame's `offsets`.
+///
+/// It makes an outcall instead if a lane is outside LDS, or if there is no credit. So an access
+/// that breaks its pattern in too many strips is noticed, and gets another plan.
+#[unsafe(naked)]
+unsafe extern "sysv64" fn serve_ring<const IS_STORE: bool>() {
+    naked_asm!(
+        "cmp qword ptr [rbp + {credit}], {cost}",
+        "jb 4f",
+        "sub qword ptr [rbp + {credit}], {cost}",
+        ".irp r, rdx, rsi, rdi", "push \\r", ".endr",
+        "shlx rcx, [rbp + {mask}], rax",
+        "mov edi, [rbp + {offset}]",
+        "add edi, [rbp + {base}]",
+        "2:",
+        "tzcnt rdx, rcx",
+        "mov esi, [rbp + 4 * rdx + {addresses}]",
+        "add esi, edi",
+        "add rsi, 4",
+        "cmp rsi, [rbp + {len}]",
+        "ja 3f",
+        "add rsi, [rbp + {host}]",
+        ".if {is_store}",
+        "mov edx, [rbp + 4 * rdx + {data}]",
+        "mov [rsi - 4], edx",
+        ".else",
+        "mov esi, [rsi - 4]",
+        "mov [rbp + 4 * rdx + {results}], esi",
+        ".endif",
+        "blsr rcx, rcx",
+        "jnz 2b",
+        "3:",
+        ".irp r, rdi, rsi, rdx", "pop \\r", ".endr",
+        "jnz 4f",
+        "ret",
+        "4:",
+        "jmp [rbp + {outcall}]",
+        // A ring's slow path costs what the scattered plan adds to this many strips.
+        cost = const 8,
+        credit = const frame::RING_CREDIT,
+        mask = const frame::MASK,
+        offset = const frame::OFFSETS,
+        base = const frame::BASE,
+        addresses = const frame::argument(0, 0),
+        data = const frame::argument(2, 0),
+        results = const frame::result(0, 0),
+        len = const frame::LDS + frame::SPAN_LEN,
+        host = const frame::LDS + frame::SPAN_HOST,
+        outcall = const frame::OUTCALL,
+        is_store = const IS_STORE as u8,
+    )
+}
+
+/// The address of the slow path for the loads or the stores of a ring.
+pub fn ring(is_store: bool) -> usize {
+    if is_store { serve_ring::<true> as *const () } else { serve_ring::<false> as *const () }.addr()
+}

@@ -81,6 +81,10 @@ pub struct Frame {
     pub staged: [u32; MAX_LANES],
     /// The part of the spent budget that was not instructions.
     pub penalties: i64,
+    /// The strips that the accesses of rings have had, less what their slow paths have cost.
+    pub ring_credit: u64,
+    /// Not zero if a wave seems to have waited for memory to change.
+    pub has_polled: u8,
     /// The session, while generated code runs; else null.
     pub session: *mut (),
     /// The link of the code that runs.
@@ -117,6 +121,8 @@ pub const NOTED: i32 = at(offset_of!(Frame, operands.noted));
 pub const OFFSETS: i32 = at(offset_of!(Frame, offsets));
 pub const STAGED: i32 = at(offset_of!(Frame, staged));
 pub const PENALTIES: i32 = at(offset_of!(Frame, penalties));
+pub const RING_CREDIT: i32 = at(offset_of!(Frame, ring_credit));
+pub const HAS_POLLED: i32 = at(offset_of!(Frame, has_polled));
 pub const VANISHED_AT: i32 = at(offset_of!(Frame, vanished_at));
 pub const OUTCALL: i32 = at(offset_of!(Frame, outcall));
 pub const TALLIES: i32 = at(offset_of!(Frame, tallies));

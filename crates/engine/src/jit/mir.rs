@@ -174,6 +174,15 @@ pub enum Transfer {
 pub struct Request {
     pub site: u32,
     pub first_lane: u8,
+    /// For the access of a ring, which generated code first tries to serve itself.
+    pub ring: Option<Ring>,
+}
+
+/// An access of a dword of LDS.
+#[derive(Clone, Copy, Debug)]
+pub struct Ring {
+    pub is_store: bool,
+    pub offset: i32,
 }
 
 impl Request {
@@ -182,7 +191,7 @@ impl Request {
     }
 
     pub fn decode(bits: u32) -> Request {
-        Request { site: bits >> 8, first_lane: bits as u8 }
+        Request { site: bits >> 8, first_lane: bits as u8, ring: None }
     }
 }
 

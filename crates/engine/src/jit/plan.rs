@@ -34,6 +34,9 @@ pub enum Plan {
     Fixed(Space, Distances, Option<Steps>),
     /// The IR gives each lane's distance from the base, so one guard finds the memory for all.
     Tabled(Space),
+    /// The lanes have adjacent dwords of LDS, but for a strip here and there, such as the one that
+    /// wraps round a ring. It runs as a fixed plan whose slow path costs much less than an outcall.
+    Ring,
     /// They lie anywhere in one span.
     Scattered(Space),
     /// There is no fast path.
@@ -193,10 +196,10 @@ impl Shape {
     /// The plan to follow one that was learnt, or the first guess. The first surprise is taken at
     /// its word; later ones lead to more general plans.
     pub fn improve(&self, learnt: Option<&Plan>, sighting: Sighting) -> Plan {
-        let Sighting { space: Some(space), distances, steps } = sighting else {
+        let Sighting { space: Some(space), distances, steps, fits_ring } = sighting else {
             return Plan::Outcall;
         };
-        match learnt {
+        let plan = match learnt {
             // The table is right, so some inactive lane must lie outside the memory.
             _ if self.tabled(space) == Some(learnt.copied().unwrap_or(self.first_guess())) => {
                 if self.is_varying {
@@ -209,8 +212,24 @@ impl Shape {
             Some(&Plan::Fixed(planned, expected, _)) if planned == space => {
                 self.best(space, distances.filter(|&seen| seen == expected), None)
             }
+            Some(Plan::Ring) => return Plan::Scattered(space),
             _ => Plan::Outcall,
-        }
+        };
+        if fits_ring && plan == Plan::Scattered(Space::Lds) { Plan::Ring } else { plan }
+    }
+
+    /// What the fast path of a plan expects.
+    pub fn expectation(&self, plan: Plan) -> Plan {
+        if plan == Plan::Ring { Plan::Fixed(Space::Lds, self.strided(4), None) } else { plan }
+    }
+
+    /// Whether a ring's slow path can do this access, and the active lanes are adjacent but for one
+    /// break.
+    fn fits_ring(&self, distances: &Distances, active: u64) -> bool {
+        let is_break = |&lane: &usize| distances[lane + 1].wrapping_sub(distances[lane]) != 4;
+        matches!(self.access, Access { space: Space::Lds, bytes: 4, scale: 0, .. })
+            && self.is_varying
+            && set_bits(active & active >> 1).filter(is_break).count() <= 1
     }
 
     /// The fastest plan that serves these distances.
@@ -297,14 +316,15 @@ impl Shape {
                     && set_bits(active).all(|lane| distances[lane] == expected[lane])
             }
             Plan::Tabled(planned) | Plan::Scattered(planned) => Some(*planned) == space,
-            Plan::Outcall => true,
+            Plan::Ring | Plan::Outcall => true,
         };
+        let fits_ring = self.fits_ring(&distances, active);
         // Inactive lanes do not speak against a pattern that the active ones follow.
         let distances = match plan {
             Plan::Fixed(_, expected, _) if was_foreseen => *expected,
             _ => distances,
         };
-        Some((Sighting { space, distances: Some(distances), steps: None }, was_foreseen))
+        Some((Sighting { space, distances: Some(distances), steps: None, fits_ring }, was_foreseen))
     }
 }
 
@@ -333,6 +353,7 @@ pub struct Sighting {
     pub space: Option<Space>,
     pub distances: Option<Distances>,
     pub steps: Option<Steps>,
+    pub fits_ring: bool,
 }
 
 impl Sighting {
@@ -341,6 +362,7 @@ impl Sighting {
             space: self.space.filter(|_| self.space == other.space),
             distances: self.distances.filter(|_| self.distances == other.distances),
             steps: self.steps.filter(|_| self.steps == other.steps),
+            fits_ring: self.fits_ring && other.fits_ring,
         }
     }
 }

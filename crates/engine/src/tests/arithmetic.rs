@@ -96,6 +96,25 @@ impl<'a> Generator<'a> {
         Known { expr: args[0].expr.alu(alu, &others), lanes }
     }
 
+    /// Selections that are lowered or simplified as a whole: carries, and the two arms of a branch.
+    fn idiom(&mut self) -> Known<'a> {
+        let (old, new, b) = (self.pick(Type::I32), self.pick(Type::I32), self.b);
+        let (condition, step) = (self.pick(Type::Bool), self.rng.choice([1, 2, u32::MAX]).unwrap());
+        let first = self.rng.u64(..);
+        let second = if self.rng.bool() { !first } else { self.rng.u64(..) };
+        let write =
+            |bits: u64, old| b.constant(b.mask_type(), bits).to_mask().select(new.expr, old);
+        let (expr, lane): (_, &dyn Fn(usize) -> u64) = match self.rng.bool() {
+            true => (condition.expr.select(old.expr + u64::from(step), old.expr), &|lane| {
+                (old.lanes[lane] + condition.lanes[lane] * u64::from(step)) & Type::I32.ones()
+            }),
+            false => (write(second, write(first, old.expr)), &|lane| {
+                if (first | second) >> lane & 1 != 0 { new.lanes[lane] } else { old.lanes[lane] }
+            }),
+        };
+        Known { expr, lanes: (0..b.lanes()).map(lane).collect() }
+    }
+
     fn across_lanes(&mut self) -> Known<'a> {
         let (count, mask) = (self.b.lanes(), self.pick(Type::Bool));
         let bits = mask.lanes.iter().rev().fold(0, |bits, set| bits << 1 | set);
@@ -129,7 +148,11 @@ fn every_engine_computes_what_the_operations_define() {
         }
         let mut generator = Generator { b: &b, rng: rng.fork(), values };
         for _ in 0..rng.choice([4, 30, 250]).unwrap() {
-            let value = if rng.u8(0..8) == 0 { generator.across_lanes() } else { generator.alu() };
+            let value = match rng.u8(0..16) {
+                0 | 1 => generator.across_lanes(),
+                2 => generator.idiom(),
+                _ => generator.alu(),
+            };
             generator.values.push(value);
         }
         // Results overwrite the inputs, in any order.

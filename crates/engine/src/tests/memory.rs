@@ -141,7 +141,8 @@ fn model(
 /// Each lane's distance from a start, for a pattern that a few numbers describe.
 fn pattern(rng: &mut Rng, bytes: usize) -> impl Fn(usize, &mut Rng) -> usize + use<> {
     let (kind, row, stride) =
-        (rng.u8(0..8), 1 << rng.usize(1..5), rng.choice([3, 4, 8, 12, 16, 20]).unwrap());
+        (rng.u8(0..10), 1 << rng.usize(1..5), rng.choice([3, 4, 8, 12, 16, 20]).unwrap());
+    let turn = rng.usize(270..300);
     move |lane, rng| match kind {
         0 | 1 => lane * bytes,
         2 => 0,
@@ -149,6 +150,7 @@ fn pattern(rng: &mut Rng, bytes: usize) -> impl Fn(usize, &mut Rng) -> usize + u
         4 => lane / row * 32,
         5 => (63 - lane) * bytes,
         6 => lane % row * bytes + lane / row % 4 * 256,
+        7 | 8 => (turn + lane) % 300 * bytes.min(4),
         _ => rng.usize(..1300) / bytes.min(4) * bytes.min(4),
     }
 }
@@ -271,6 +273,39 @@ fn every_plan_moves_the_right_bytes() {
                     );
                 }
             }
+        }
+    }
+}
+
+#[test]
+fn a_ring_in_lds_wraps_without_outcalls() {
+    const DWORDS: usize = 700;
+    let steps = [(Kind::Load, 2), (Kind::Store, 3)];
+    let steps =
+        steps.map(|(kind, data)| Step { kind, bytes: 4, offset: -8, data: Reg::vgpr(data) });
+    let function = build(64, Space::Lds, Form::PerLane, Mask::Exec, &steps);
+    for kind in engines().filter(|&kind| kind != EngineKind::Interpreter) {
+        let (mut runner, mut state, mut rng) =
+            (Runner::new(&function, kind), State::new(64), Rng::with_seed(1));
+        // A ring, then one that reaches past the end of LDS, and then no ring at all.
+        for (era, lds_dwords, stride) in
+            [(0, DWORDS, 1), (1, DWORDS, 1), (2, 690, 1), (3, DWORDS, 11)]
+        {
+            (state.lds, runner.runtime.helper_calls) = (vec![0; 4 * lds_dwords], 0);
+            for turn in 0..10 * DWORDS {
+                let place = |lane: usize| (Space::Lds, 8 + (turn + lane * stride) % DWORDS * 4);
+                let (places, active) = (Vec::from_iter((0..64).map(place)), !(1 << rng.u8(..64)));
+                (state.register(LOW).iter_mut().zip(&places))
+                    .for_each(|(to, from)| *to = from.1 as u32);
+                state.register(steps[1].data).fill_with(|| rng.u32(..));
+                (state.register(Reg::EXEC)[0], state.register(Reg::EXEC.plus(1))[0]) =
+                    (active as u32, (active >> 32) as u32);
+                let mut expected = state.clone();
+                model(&steps, &places, active, &mut expected, &mut []);
+                runner.run(&mut state).unwrap();
+                assert!(state == expected, "{kind}, era {era}, turn {turn}");
+            }
+            assert!(era != 1 || runner.runtime.helper_calls == 0, "{kind}");
         }
     }
 }

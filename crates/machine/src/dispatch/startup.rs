@@ -8,7 +8,7 @@ use std::array::from_fn;
 use std::sync::Arc;
 
 use arrayvec::ArrayVec;
-use wavesmith_engine::{Shape, Wave, Workgroup};
+use wavesmith_engine::{EachWave, Shape, Workgroup};
 use wavesmith_isa::{Feature, Generation, Target};
 use wavesmith_memory::View;
 use wavesmith_object::KernelDescriptor;
@@ -60,7 +60,8 @@ pub(crate) struct Startup {
     pub initialised: [usize; 2],
     pc: u64,
     mode: Mode,
-    id_vgprs: usize,
+    /// The dwords of work-item ids that a wave has.
+    id_words: usize,
     /// The user SGPRs, and zeroes for the system ones after them.
     sgprs: ArrayVec<[u32; BLOCK], 5>,
     /// The SGPR of each workgroup id that the kernel asks for.
@@ -237,7 +238,7 @@ impl Startup {
             initialised: [used, plan.id_vgprs()],
             pc: entry.wrapping_add(if has_prologue { PRELOAD_PROLOGUE_BYTES } else { 0 }),
             mode: initial_mode(descriptor, target),
-            id_vgprs: plan.id_vgprs(),
+            id_words: plan.id_vgprs() * lanes,
             sgprs: (0..used).step_by(BLOCK).map(block).collect(),
             id_sgprs,
             ids_in_ttmps,
@@ -261,13 +262,13 @@ impl Startup {
         let is_set = last_layout.replace(layout) == Some(layout) && workgroup.has_kept_registers();
         let count = self.layouts[layout].waves.len();
         workgroup.start(count);
+        if !is_set {
+            self.set_common_registers(layout, workgroup.waves_mut());
+        }
         for index in 0..count {
             let mut wave = workgroup.wave_mut(index);
             wave.set_pc(self.pc);
             wave.set_mode(self.mode);
-            if !is_set {
-                self.set_common_registers(layout, index, &mut wave);
-            }
             ids.into_iter().for_each(|(reg, id)| wave.scalars_mut()[reg.index()] = id);
         }
     }
@@ -314,29 +315,33 @@ impl Startup {
             let own = (0..lanes / 32).map(exec).chain(ids.chunks(lanes).enumerate().map(id));
             own.chain(shared.iter().cloned()).collect()
         };
-        let waves = layout.waves.iter().zip(layout.work_item_ids.chunks(self.id_vgprs * lanes));
+        let waves = layout.waves.iter().zip(layout.work_item_ids.chunks(self.id_words));
         (region::Place { pc: self.pc, mode: self.mode }, waves.map(premises).collect())
     }
 
-    /// Sets the registers of a wave that are the same in all workgroups with one layout.
+    /// Sets the registers that are the same in all workgroups with one layout.
     #[inline]
-    pub fn set_common_registers(&self, layout: usize, index: usize, wave: &mut Wave<&mut [u32]>) {
-        let Layout { waves, work_item_ids } = &self.layouts[layout];
-        wave.set_exec(waves[index].exec);
-        let scalars = wave.scalars_mut();
-        for (to, from) in scalars.as_chunks_mut().0.iter_mut().zip(&self.sgprs) {
-            *to = *from;
-        }
-        scalars[Reg::SIGNALLED.index()] = 0;
-        for &(reg, value) in &waves[index].scalars {
-            scalars[reg.index()] = value;
-        }
-        for vgpr in 0..self.id_vgprs {
-            let to = wave.register_mut(Reg::vgpr(vgpr));
-            let from = &work_item_ids[(index * self.id_vgprs + vgpr) * to.len()..];
-            // Pieces of a fixed size are copied without a call.
-            let pieces = to.as_chunks_mut::<32>().0.iter_mut().zip(from.as_chunks().0);
-            pieces.for_each(|(to, from)| *to = *from);
+    pub fn set_common_registers(&self, layout: usize, waves: EachWave<'_>) {
+        let Layout { waves: starts, work_item_ids } = &self.layouts[layout];
+        // Pieces of a fixed size are copied without a call. Most kernels need just the first.
+        let ids = work_item_ids.as_chunks::<32>().0.chunks(self.id_words / 32);
+        let (first_sgprs, more_sgprs) = self.sgprs.split_first().unwrap_or((&[0; _], &[]));
+        for ((mut wave, start), ids) in waves.zip(starts).zip(ids) {
+            wave.set_exec(start.exec);
+            let scalars = wave.scalars_mut();
+            let blocks = scalars.as_chunks_mut().0;
+            blocks[0] = *first_sgprs;
+            if !more_sgprs.is_empty() {
+                blocks[1..][..more_sgprs.len()].copy_from_slice(more_sgprs);
+            }
+            scalars[Reg::SIGNALLED.index()] = 0;
+            for &(reg, value) in &start.scalars {
+                scalars[reg.index()] = value;
+            }
+            match (wave.vectors_mut().as_chunks_mut().0, ids) {
+                ([to, ..], [from]) => *to = *from,
+                (to, _) => to[..ids.len()].copy_from_slice(ids),
+            }
         }
     }
 }

@@ -13,7 +13,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use wavesmith_engine::{Outcome, Series, Shape, Wave, Worker, Workgroup};
+use wavesmith_engine::{EachWave, Outcome, Series, Shape, Worker, Workgroup};
 use wavesmith_memory::View;
 use wavesmith_semantics::Reg;
 
@@ -66,6 +66,8 @@ pub(crate) struct Job {
     pub claim: Range<u64>,
     next: Place,
     claim_size: u64,
+    /// Whether its workgroups have waited for those of other threads.
+    is_chained: bool,
     pub totals: Totals,
     tuner: Tuner,
 }
@@ -85,6 +87,7 @@ impl Job {
             claim: 0..0,
             next,
             claim_size,
+            is_chained: false,
             totals,
             tuner,
         }
@@ -155,10 +158,12 @@ impl Job {
         }
         self.totals.busy_nanos += busy_nanos;
         let finished = self.totals.workgroups - finished;
-        self.claim_size = if self.suspended.is_empty() {
+        self.is_chained |= counters.has_polled && shared.threads > 1;
+        self.claim_size = if self.suspended.is_empty() && !self.is_chained {
             (CLAIM_NANOS * finished / busy_nanos.max(1)).min(8 * self.claim_size.max(1))
         } else {
-            // Workgroups that wait for each other should start in order across the threads.
+            // Workgroups that wait for each other should start in order across the threads. In a
+            // scan, the first of each claim would wait until all of the claim before it had run.
             1
         };
         outcome
@@ -317,8 +322,8 @@ impl Series for Followers<'_> {
         Some(ids)
     }
 
-    fn reset(&self, index: usize, mut wave: Wave<&mut [u32]>) {
-        self.dispatch.startup.set_common_registers(0, index, &mut wave);
+    fn reset(&self, waves: EachWave<'_>) {
+        self.dispatch.startup.set_common_registers(0, waves);
     }
 }
 

@@ -33,8 +33,7 @@ impl Builder {
             Op::ToBits => to_bits(arg(0)),
             Op::ToMask => to_mask(arg(0)),
             Op::Any if !arg(0).is_varying() => Some(arg(0)),
-            // A table is never the same in all lanes.
-            Op::Any => arg(0).as_gated_table().map(|(_, condition)| condition),
+            Op::Any => any(arg(0)),
             Op::Permute => permute(arg(0), arg(1)).or_else(affine),
             Op::Part(part) => {
                 // A load that has been folded is its first dword.
@@ -243,8 +242,24 @@ fn select<'a>(condition: Expr<'a>, then: Expr<'a>, otherwise: Expr<'a>) -> Optio
     }
     match otherwise.alu_args(Alu::Select)? {
         [inner, _, older] if inner == condition => Some(condition.select(then, older)),
+        // Both arms of a branch on work-item ids have written the same, which may be uniform.
+        [inner, same, older]
+            if same == then
+                && [condition, inner].iter().all(|mask| mask.lane_constants().is_some()) =>
+        {
+            Some((condition | inner).select(then, older))
+        }
         _ => None,
     }
+}
+
+fn any(mask: Expr<'_>) -> Option<Expr<'_>> {
+    let (spread, if_empty) = mask.inverse().map_or((mask, 0), |inverse| (inverse, u64::MAX));
+    if let Some([bits]) = spread.args(Op::ToMask) {
+        return Some(bits.differs(if_empty));
+    }
+    // A table is never the same in all lanes.
+    mask.as_gated_table().map(|(_, condition)| condition)
 }
 
 fn to_bits(mask: Expr<'_>) -> Option<Expr<'_>> {

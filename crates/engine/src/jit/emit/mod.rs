@@ -9,9 +9,9 @@ use iced_x86::Code::*;
 use super::allocate::Allocation;
 use super::assembler::{Assembler, Label};
 use super::mir::{
-    Base, Class, Cond, FRAME, Inst, Kind, Operand, Program, RAX, RCX, Request, Terminator,
+    Base, Class, Cond, FRAME, Inst, Kind, Operand, Program, RAX, RCX, Request, Ring, Terminator,
 };
-use super::{Isa, frame};
+use super::{Isa, entry, frame};
 
 /// Constants followed by code.
 pub struct MachineCode {
@@ -214,7 +214,12 @@ impl<'a> Emitter<'a> {
 
     fn outcall(&mut self, request: Request) {
         self.asm.op(Mov_r32_imm32, &[EAX, Operand::Immediate(request.encode().into())]);
-        self.asm.op(Call_rm64, &[Operand::frame(frame::OUTCALL)]);
+        let Some(Ring { is_store, offset }) = request.ring else {
+            return self.asm.op(Call_rm64, &[Operand::frame(frame::OUTCALL)]);
+        };
+        self.asm.op(Mov_rm32_imm32, &[Operand::frame(frame::OFFSETS), offset.into()]);
+        self.copy(Class::Gpr, ECX, Operand::Immediate(entry::ring(is_store) as i64));
+        self.asm.op(Call_rm64, &[ECX]);
     }
 }
 

@@ -261,7 +261,7 @@ impl Lowering<'_> {
                 expected = self.binary(ADD, expected, distances);
             }
             let within = self.partial_mask(mask, strip);
-            Some(self.compare(IntCond::Ne, expected, actual, within))
+            Some(self.differ(expected, actual, within))
         };
         [low, high].into_iter().zip(origins).enumerate().filter_map(stray).collect()
     }
@@ -363,7 +363,7 @@ impl Lowering<'_> {
             // With the carry, the upper half must come to zero.
             let carry = self.compare(IntCond::LtU, offsets, low, None);
             let minus_carry = self.mask_to_vector(carry);
-            strays.push(self.compare(IntCond::Ne, upper, minus_carry, within));
+            strays.push(self.differ(upper, minus_carry, within));
             offsets
         } else if self.f.constant(base) != Some(0) {
             let base = self.gpr(base);
@@ -417,7 +417,7 @@ impl Lowering<'_> {
         };
         let (misalignment, dword, byte) = (keep(u32::from(bytes.min(4)) - 1), keep(!3), keep(3));
         let zero = self.constant(|_| 0);
-        strays.push(self.compare(IntCond::Ne, misalignment, zero, within));
+        strays.push(self.differ(misalignment, zero, within));
         let row = self.vector_op(SHL_BY, &[dword.into(), (self.f.lanes.ilog2() as i32).into()]);
         let first_lane = strip * self.width;
         let column = self.constant(|lane| 4 * (first_lane + lane) as u32);

@@ -1,13 +1,13 @@
 //! Masks: comparing, combining, and choosing by them.
 
 use iced_x86::Code::{self, *};
-use wavesmith_semantics::ir::{Alu, FloatCond, IntCond, Type, Value};
+use wavesmith_semantics::ir::{Alu, FloatCond, IntCond, Op, Type, Value};
 
 use super::{Lowering, Strip};
 use crate::jit::Isa;
 use crate::jit::mir::{Base, Class, Cond, Inst, Kind, Operand, VReg};
 use crate::jit::opcodes::{
-    AND, AND_NOT, Both, MASK_AND, MASK_AND_NOT, MASK_OR, MASK_XOR, MIN_U, PREDICATES, XOR,
+    ADD, AND, AND_NOT, Both, MASK_AND, MASK_AND_NOT, MASK_OR, MASK_XOR, MIN_U, PREDICATES, SUB, XOR,
 };
 
 impl Lowering<'_> {
@@ -39,9 +39,12 @@ impl Lowering<'_> {
     pub(super) fn condition(&mut self, alu: Alu, args: &[Value], strip: usize) -> VReg {
         if let Some(args) = self.and_not(alu, args) {
             let [inverted, other] = args.map(|arg| self.vector(arg, strip));
-            return self.binary(MASK_AND_NOT, inverted, other);
+            return self.keep(inverted, false, other);
         }
         let [a, b] = [args[0], args[1]].map(|arg| self.strip(arg, strip));
+        if let Some(mask) = self.compare_directly(alu, args, [a[0], b[0]]) {
+            return mask;
+        }
         match alu {
             Alu::Xor if self.f.is_ones(args[1]) => self.invert(a[0]),
             Alu::And | Alu::Or => {
@@ -61,7 +64,9 @@ impl Lowering<'_> {
                             b[0]
                         }
                     }
-                    _ => self.binary(if alu == Alu::And { MASK_AND } else { MASK_OR }, a[0], b[0]),
+                    _ if alu == Alu::Or => self.binary(MASK_OR, a[0], b[0]),
+                    _ if self.local.inverses.contains_key(&b[0]) => self.keep(b[0], true, a[0]),
+                    _ => self.keep(a[0], true, b[0]),
                 }
             }
             Alu::Xor => self.binary(MASK_XOR, a[0], b[0]),
@@ -71,12 +76,40 @@ impl Lowering<'_> {
         }
     }
 
+    /// AVX2 has unsigned `<` and signed `<=` only as inverses of other comparisons, but moving a constant
+    /// by one turns them into those.
+    fn compare_directly(&mut self, alu: Alu, args: &[Value], mut sides: [VReg; 2]) -> Option<VReg> {
+        let (cond, least) = match (self.isa, alu) {
+            (Isa::Avx2, Alu::Compare(IntCond::LtU)) => (IntCond::LeU, 0),
+            (Isa::Avx2, Alu::Compare(IntCond::LeS)) => (IntCond::LtS, i32::MIN as u32),
+            _ => return None,
+        };
+        let (side, bits) =
+            (0..2).find_map(|side| Some((side, self.f.constant(args[side])? as u32)))?;
+        let moved = match (side == 0) == (cond == IntCond::LeU) {
+            true => (bits ^ least).checked_add(1)? ^ least,
+            false => (bits ^ least).checked_sub(1)? ^ least,
+        };
+        sides[side] = self.constant(|_| moved);
+        Some(self.compare(cond, sides[0], sides[1], None))
+    }
+
+    /// The lanes of `within`, or of all, in which dwords differ. It is good only for [`Self::any`].
+    pub(super) fn differ(&mut self, a: VReg, b: VReg, within: Option<VReg>) -> VReg {
+        match (self.isa, within) {
+            (Isa::Avx2, None) => self.binary(XOR, a, b),
+            _ => self.compare(IntCond::Ne, a, b, within),
+        }
+    }
+
     fn invert(&mut self, mask: VReg) -> VReg {
         if self.isa == Isa::Avx512 {
             return self.op(Class::Mask, VEX_Knotw_kr_kr, &[mask.into()]);
         }
         let ones = self.constant(|_| u32::MAX);
-        self.binary(XOR, mask, ones)
+        let inverse = self.binary(XOR, mask, ones);
+        self.local.inverses.insert(inverse, mask);
+        inverse
     }
 
     /// Compares dwords, in the lanes of `within` or in all.
@@ -150,7 +183,7 @@ impl Lowering<'_> {
                 .collect();
             return self.any(&fewer);
         }
-        let code = self.isa.pick(VEX_Kortestw_kr_kr, VEX_Vtestps_ymm_ymmm256);
+        let code = self.isa.pick(VEX_Kortestw_kr_kr, VEX_Vptest_ymm_ymmm256);
         self.effect(code, &[masks[0].into(), masks[masks.len() - 1].into()]);
         Cond::NotEqual
     }
@@ -177,6 +210,9 @@ impl Lowering<'_> {
 
     fn blend_with(&mut self, avx512: Code, mask: VReg, then: VReg, otherwise: VReg) -> VReg {
         if self.isa == Isa::Avx2 {
+            if let Some(&inverse) = self.local.inverses.get(&mask) {
+                return self.blend(inverse, otherwise, then);
+            }
             return self.op(
                 Class::Vector,
                 VEX_Vblendvps_ymm_ymm_ymmm256_ymm,
@@ -187,13 +223,40 @@ impl Lowering<'_> {
         self.push(Class::Vector, Inst { mask: Some(mask.into()), ..inst })
     }
 
+    /// With AVX2 a mask is a vector of 0 and -1, so carries and zeroing need no blend.
+    fn select_dwords(
+        &mut self,
+        mask: VReg,
+        values: [Value; 2],
+        then: VReg,
+        otherwise: VReg,
+    ) -> VReg {
+        let f = self.f;
+        let sum = f.matches(values[0], Op::Alu(Alu::Add)).filter(|&[from, _]| from == values[1]);
+        let step = sum.and_then(|[_, step]| f.constant(step)).map(|step| step as i32);
+        match (self.isa, step, values.map(|value| f.constant(value))) {
+            (Isa::Avx2, Some(1), _) => self.binary(SUB, otherwise, mask),
+            (Isa::Avx2, Some(-1), _) => self.binary(ADD, otherwise, mask),
+            (Isa::Avx2, _, [Some(0), _]) => self.keep(mask, false, otherwise),
+            (Isa::Avx2, _, [_, Some(0)]) => self.keep(mask, true, then),
+            _ => self.blend(mask, then, otherwise),
+        }
+    }
+
+    /// A mask in the lanes where another is set, or where it is clear. With AVX2 it may be any vector.
+    fn keep(&mut self, mask: VReg, if_set: bool, kept: VReg) -> VReg {
+        let inverse = self.local.inverses.get(&mask).copied();
+        let code = if if_set == inverse.is_none() { MASK_AND } else { MASK_AND_NOT };
+        self.binary(code, inverse.unwrap_or(mask), kept)
+    }
+
     pub(super) fn select(&mut self, args: &[Value], strip: usize) -> Strip {
         let [[mask, _], then, otherwise] = [0, 1, 2].map(|index| self.strip(args[index], strip));
         if let Some(is_full) = self.as_whole(mask) {
             return if is_full { then } else { otherwise };
         }
         if self.f[args[1]].ty == Type::I32 {
-            return [self.blend(mask, then[0], otherwise[0]); 2];
+            return [self.select_dwords(mask, [args[1], args[2]], then[0], otherwise[0]); 2];
         }
         let masks = match self.isa {
             Isa::Avx512 => {

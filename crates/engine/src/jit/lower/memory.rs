@@ -8,7 +8,7 @@ use wavesmith_semantics::set_bits;
 
 use super::Lowering;
 use super::guard::Guarded;
-use crate::jit::mir::{Class, Inst, Kind, Operand, Request, Transfer, VReg};
+use crate::jit::mir::{Class, Inst, Kind, Operand, Request, Ring, Transfer, VReg};
 use crate::jit::opcodes::{AND, BROADCAST, MASK_AND, OR, WIDEN_WORDS, shifts};
 use crate::jit::plan::{Distances, MAX_WINDOWS, Plan, Shape, Windows};
 use crate::jit::quarters::{QUARTER, STORE_8, STORE_16};
@@ -148,12 +148,13 @@ impl Lowering<'_> {
                 if inst.varying { self.vector(dword, strip) } else { self.gpr(dword) }.into(),
             );
         }
+        let ring = self.ring(value, access, strip);
         let mut guarded = self.guard(value, &access, strip);
         if let (Plan::Tabled(_), false) = (plan, inst.varying) {
             guarded.displacement += shape.lane_offset(self.f, 0);
         }
         operands[0] = guarded.pointer.into();
-        let request = self.request(value, strip, Some(&guarded));
+        let request = Request { ring, ..self.request(value, strip, Some(&guarded)) };
         self.local.insts.push(Inst::new(Kind::Mark(request.site), &[]));
         // Under another plan, inactive lanes are part of the pattern.
         let is_tabled = matches!(plan, Plan::Tabled(_));
@@ -164,6 +165,16 @@ impl Lowering<'_> {
         let reach =
             Reach { value, strip, shape, access, lanes, is_mask_constant, plan, guarded, request };
         (reach, operands)
+    }
+
+    /// If an access has a ring's plan, describes it for the slow path, and earns the credit for that.
+    fn ring(&mut self, value: Value, access: Access, strip: usize) -> Option<Ring> {
+        self.learnt.get(&value).filter(|&&plan| plan == Plan::Ring)?;
+        if strip == 0 {
+            let earned = Operand::from(self.strips as i32);
+            self.effect(Add_rm64_imm32, &[Operand::frame(frame::RING_CREDIT), earned]);
+        }
+        Some(Ring { is_store: matches!(self.f[value].op, Op::Store(_)), offset: access.offset })
     }
 
     /// The lanes of a strip that an access's mask may have, as bits.

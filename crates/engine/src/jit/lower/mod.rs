@@ -54,6 +54,8 @@ struct Local {
     insts: Vec<Inst>,
     /// Uniform values as vectors or masks.
     splats: FxHashMap<Value, Strip>,
+    /// With AVX2, what masks were inverted from. Most of their users can do with that instead.
+    inverses: FxHashMap<VReg, VReg>,
     groups: guard::Groups,
     /// By group of accesses: where it will be next, and the lines there that have been asked for.
     ahead: FxHashMap<usize, VReg>,
@@ -69,8 +71,9 @@ struct Lowering<'a> {
     isa: Isa,
     width: usize,
     strips: usize,
-    /// The plan of every access.
+    /// What the fast path of every access expects.
     plans: Plans,
+    learnt: &'a Plans,
     program: Program,
     local: Local,
     /// By value: its block, whether anything uses it, and whether another block does.
@@ -100,6 +103,7 @@ pub fn lower(f: &Function, mode: Mode, isa: Isa, learnt: &Plans) -> (Program, Ve
         width: isa.width(),
         strips,
         plans: Plans::default(),
+        learnt,
         program: Program::default(),
         local: Local::default(),
         block_of: vec![usize::MAX; f.insts.len()],
@@ -128,7 +132,7 @@ pub fn lower(f: &Function, mode: Mode, isa: Isa, learnt: &Plans) -> (Program, Ve
         }
     }
     let values = f.blocks.iter().flat_map(|block| &block.body);
-    l.plans = values.filter_map(|&value| Some((value, l.choose_plan(value, learnt)?))).collect();
+    l.plans = values.filter_map(|&value| Some((value, l.choose_plan(value)?))).collect();
     for (index, block) in f.blocks.iter().enumerate() {
         l.local = Local { index, ..Local::default() };
         let lowered = l.block(block, mode);
@@ -141,6 +145,7 @@ impl Lowering<'_> {
     fn block(&mut self, block: &ir::Block, mode: Mode) -> Block {
         let params = block.params.iter().flat_map(|&param| self.param(param)).collect();
         self.charge(&block.body);
+        self.note_polling(&block.body);
         self.group_accesses(&block.body);
         if let ir::Terminator::Exit(exit) = &block.terminator {
             for &(reg, value) in exit.sets.iter().filter(|(reg, _)| reg.is_vector()) {
@@ -213,6 +218,17 @@ impl Lowering<'_> {
                 Add_rm64_imm32,
                 &[Operand::frame(frame::PENALTIES), Operand::Immediate(penalty)],
             );
+        }
+    }
+
+    /// A coherent load or a sleep in a loop probably waits for another workgroup.
+    fn note_polling(&mut self, body: &[Value]) {
+        let (f, here) = (self.f, self.local.index);
+        let goes_back = |block: &ir::Block| matches!(block.terminator, ir::Terminator::Jump(target, _) if target <= here);
+        if body.iter().any(|&value| matches!(f[value].op, Op::Fence | Op::Sleep))
+            && f.blocks[here..].iter().any(goes_back)
+        {
+            self.effect(Mov_rm8_imm8, &[Operand::frame(frame::HAS_POLLED), 1.into()]);
         }
     }
 
@@ -297,7 +313,7 @@ impl Lowering<'_> {
         self.plans.get(&value).copied()
     }
 
-    fn choose_plan(&self, value: Value, learnt: &Plans) -> Option<Plan> {
+    fn choose_plan(&self, value: Value) -> Option<Plan> {
         let inst = &self.f[value];
         let shape = Shape::new(self.f, value, self.isa)?;
         Some(match inst.op {
@@ -309,7 +325,10 @@ impl Lowering<'_> {
             {
                 Plan::Scattered(access.space)
             }
-            _ => learnt.get(&value).copied().unwrap_or_else(|| shape.first_guess()),
+            _ => self
+                .learnt
+                .get(&value)
+                .map_or_else(|| shape.first_guess(), |&plan| shape.expectation(plan)),
         })
     }
 

@@ -31,7 +31,7 @@ impl Lowering<'_> {
             self.sites.push(Site { value, plan, span_slot, uniform_data });
             self.sites.len() as u32 - 1
         });
-        Request { site, first_lane: (strip * self.width) as u8 }
+        Request { site, first_lane: (strip * self.width) as u8, ring: None }
     }
 
     pub(super) fn fault_if(&mut self, value: Value) {
