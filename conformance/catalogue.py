@@ -213,14 +213,27 @@ AITER = Pytest(
     options=["--lockstep"],
 )
 
+ROCBLAS_6_4 = replace(
+    ROCBLAS,
+    rocm=ROCM_6_4,
+    gpu="gfx1030",
+    packages=["librocblas4-tests"],
+    programs="librocblas4-tests/rocblas-test",
+    records="/usr/share/librocblas4-tests/data/rocblas_gtest.data",
+)
+
 SUITES: list[Suite] = [
     *on(ROCRAND, "gfx1201"),
     replace(ROCRAND, rocm=ROCM_6_4, gpu="gfx90a"),
     *on(ROCPRIM, "gfx1100"),
+    replace(ROCPRIM, rocm=ROCM_6_4, gpu="gfx90a"),
     *on(HIPCUB, "gfx1030"),
+    replace(HIPCUB, rocm=ROCM_6_4, gpu="gfx1100"),
     *on(ROCBLAS, "gfx1201", "gfx908", "gfx1010", "gfx1151"),
+    ROCBLAS_6_4,
     *on(HIPBLASLT, "gfx1100"),
     *on(ROCFFT, "gfx1100"),
+    replace(ROCFFT, rocm=ROCM_6_4, gpu="gfx90a"),
     ROCWMMA_WITHOUT_ROCBLAS,
     ROCWMMA,
     *on(BACKEND_OPS, "gfx1100"),

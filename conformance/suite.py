@@ -24,7 +24,7 @@ KEPT_LINES, KEPT_COLUMNS = 30, 400
 DISPATCH = "wavesmith: ran "
 OUT_OF_MEMORY = re.compile(
     r"hipErrorOutOfMemory|\bout of memory|(?i:(not enough|insufficient|needs more) (\w+ )?memory)"
-    r"|exceeds? (\w+ )*memory limit"
+    r"|exceeds? (\w+ )*memory limit|too large for device"
 )
 
 
