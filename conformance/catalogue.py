@@ -13,6 +13,10 @@ def on(suite: Suite, *other_gpus: str) -> Iterator[Suite]:
     return (replace(suite, gpu=gpu) for gpu in (suite.gpu, *other_gpus))
 
 
+def preloading(library: str) -> list[str]:
+    return ["sh", "-c", f'LD_PRELOAD=$LD_PRELOAD:./{library} exec "$0" "$@"']
+
+
 WRONG_WAVE_SIZE = r"(?i:warp ?size)"
 
 ROCRAND = GoogleTest(
@@ -81,6 +85,14 @@ ROCFFT = GoogleTest(
     # The bitwise tests compare with a database of an earlier run.
     left_out="DISABLED_|bitwise_repro",
 )
+ROCFFT_IN_DISGUISE = replace(
+    ROCFFT,
+    gpu="gfx1250",
+    build=Build("retarget.so", "gcc", STACKS / "compile_for_gfx1250.c", "-shared -fPIC"),
+    wrapper=preloading("retarget.so"),
+    # These call back into the test program, which has no code for gfx1250.
+    left_out=f"{ROCFFT.left_out}|_CB",
+)
 ROCWMMA = GoogleTest(
     title="rocWMMA",
     rocm=ROCM_7_2,
@@ -98,7 +110,7 @@ ROCWMMA_WITHOUT_ROCBLAS = replace(
         STACKS / "host_gemm.cpp",
         "-shared -fPIC -mavx2 -D__HIP_PLATFORM_AMD__ -lamdhip64",
     ),
-    wrapper=["sh", "-c", 'LD_PRELOAD=$LD_PRELOAD:./host_gemm.so exec "$0" "$@"'],
+    wrapper=preloading("host_gemm.so"),
 )
 BACKEND_OPS = BackendOps(
     title="test-backend-ops",
@@ -233,6 +245,7 @@ SUITES: list[Suite] = [
     ROCBLAS_6_4,
     *on(HIPBLASLT, "gfx1100"),
     *on(ROCFFT, "gfx1100"),
+    ROCFFT_IN_DISGUISE,
     replace(ROCFFT, rocm=ROCM_6_4, gpu="gfx90a"),
     ROCWMMA_WITHOUT_ROCBLAS,
     ROCWMMA,

@@ -7,7 +7,7 @@ use std::process::Command;
 use wavesmith_isa::WaveSize;
 use wavesmith_object::descriptor::{GROUP_SEGMENT_FIXED_SIZE, SGPR_KERNARG_SEGMENT_PTR};
 use wavesmith_object::{
-    CodeObject, DebugInfo, LoadedImage, Patch, code_objects, demangle, targets_in,
+    CodeObject, DebugInfo, LoadedImage, Patch, code_objects, demangle, image_len, targets_in,
     targets_in_bundle, targets_in_file,
 };
 
@@ -144,6 +144,15 @@ fn bundles_of_every_kind_alone_and_in_a_library() {
     assert_eq!(targets_in_file(&std::env::current_exe().unwrap()).unwrap(), []);
 }
 
+#[test]
+fn an_image_says_how_long_it_is() {
+    let (objects, bundles) = bundles();
+    for image in objects.iter().chain(&bundles) {
+        let records_length = !image.starts_with(b"CCOB\x01");
+        assert_eq!(image_len(&image[..]).ok(), records_length.then_some(image.len() as u64));
+    }
+}
+
 fn read_everything(bytes: &[u8]) -> wavesmith_object::Result<()> {
     for entry in code_objects(bytes, |_| true)? {
         let object = CodeObject::parse(&entry.bytes)?;
@@ -169,7 +178,7 @@ fn truncation_is_an_error_and_corruption_never_panics() {
             let mut file = file.clone();
             let reach = if random.bool() { 256 } else { file.len() };
             file[random.usize(..reach)] = random.u8(..);
-            let _ = read_everything(&file);
+            let _ = (read_everything(&file), image_len(&file[..]));
         }
     }
 }

@@ -7,9 +7,9 @@ use std::sync::OnceLock;
 
 use wavesmith_isa::Target;
 use wavesmith_memory::AddressSpace;
-use wavesmith_object::{LoadedImage, code_objects_in_bundle};
+use wavesmith_object::{Entry, LoadedImage, TargetId, code_objects, code_objects_in_bundle};
 
-use crate::{code_check, loaded, process, report};
+use crate::{code_check, hooks, loaded, process, report, session};
 
 /// The target that gets disguised, and the one that it passes for.
 pub fn targets() -> [Target; 2] {
@@ -31,8 +31,8 @@ pub fn is_needed() -> bool {
         let is_needed = can_help && process::driver().is_none();
         if is_needed {
             report::warn(format!(
-                "this ROCm runtime does not know {real}, so it is shown a {shown}. The program's embedded {real} kernels \
-                 run as such, with up to 64 KiB of LDS and no clusters; modules that it loads must be for {shown}."
+                "this ROCm runtime does not know {real}, so it is shown a {shown}. The program's {real} kernels run as \
+                 such, with up to 64 KiB of LDS and no clusters. hipRTC compiles for {shown} unless it is told otherwise."
             ));
         } else if can_help {
             report::warn(format!(
@@ -50,19 +50,30 @@ const MARK: usize = 15;
 const FLAGS: std::ops::Range<usize> = 48..50;
 const OBJECT_OFFSET: usize = 4096;
 
-/// A bundle to register in place of the one at this address, if that has code to disguise.
-/// `prepare` sees that code first, under its true label.
-pub fn relabel(address: usize, prepare: impl FnOnce(Vec<u8>) -> Vec<u8>) -> Option<Vec<u8>> {
-    let [real, shown] = targets();
-    let object = loaded::find_segment(|segment| {
-        let entries =
-            code_objects_in_bundle(segment.from(address)?, |id| id.target() == Some(real));
-        Some(entries.ok()?.pop()?.bytes.into_owned())
-    })?;
-    let mut object = prepare(object);
+/// A copy of the code that has been `found`, under the label that the runtime knows.
+fn relabel(found: wavesmith_object::Result<Vec<Entry>>) -> Option<Vec<u8>> {
+    let ([real, shown], code) = (targets(), found.ok()?.pop()?.bytes);
+    let mut object = if session::config()?.rewrite { hooks::rewrite(&code) } else { code.into() };
     object.get_mut(FLAGS)?.copy_from_slice(&[shown.elf_machine(), 0]);
     object[MARK] = real.elf_machine();
+    Some(object)
+}
 
+fn is_real(id: &TargetId) -> bool {
+    id.target() == Some(targets()[0])
+}
+
+/// A code object to load in place of this one or of this bundle, if that has code to disguise.
+pub fn relabel_module(image: &[u8]) -> Option<Vec<u8>> {
+    relabel(code_objects(image, is_real))
+}
+
+/// A bundle to register in place of the one at this address, if that has code to disguise.
+pub fn relabel_embedded(address: usize) -> Option<Vec<u8>> {
+    let [_, shown] = targets();
+    let mut object = loaded::find_segment(|segment| {
+        relabel(code_objects_in_bundle(segment.from(address)?, is_real))
+    })?;
     let name = format!("hipv4-amdgcn-amd-amdhsa--{shown}");
     let directory = [1, OBJECT_OFFSET, object.len(), name.len()].map(usize::to_le_bytes);
     let mut bundle =

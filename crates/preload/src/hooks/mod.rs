@@ -8,6 +8,7 @@ mod device;
 mod files;
 mod heap;
 mod loader;
+mod modules;
 mod order;
 mod paths;
 mod rocm;
@@ -127,6 +128,7 @@ macro_rules! runtime_hook {
         }
     };
 }
+pub use loader::rewrite;
 use {hook, on_load, original, runtime_hook};
 
 // Reads the environment before the program can change it.

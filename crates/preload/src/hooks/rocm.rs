@@ -4,7 +4,6 @@ use std::ffi::c_void;
 use std::sync::atomic::AtomicI64;
 use std::time::Duration;
 
-use super::loader::rewrite;
 use super::{original, runtime_hook};
 use crate::{RUNTIME_LIBRARY, code_check, disguise, process, session, signal_wait};
 
@@ -61,8 +60,7 @@ unsafe extern "C" fn __hipRegisterFatBinary(mut binary: &FatBinary) -> *mut c_vo
     if binary.magic == u32::from_be_bytes(*b"HIPF")
         && let Some(config) = session::config()
     {
-        let prepare = |code: Vec<u8>| if config.rewrite { rewrite(&code) } else { code };
-        match config.disguise_here().and_then(|_| disguise::relabel(binary.bundle, prepare)) {
+        match config.disguise_here().and_then(|_| disguise::relabel_embedded(binary.bundle)) {
             Some(copy) => {
                 let bundle = copy.leak().as_ptr() as usize;
                 binary = Box::leak(Box::new(FatBinary { bundle, ..*binary }));

@@ -88,6 +88,7 @@ tests! {
     recent: [
         programs::kernels_can_be_compiled_at_run_time,
         programs::gfx1250_code_runs_in_disguise,
+        programs::gfx1250_modules_load_in_disguise,
         programs::rocprim_scans_and_sorts,
     ]
 }

@@ -228,6 +228,20 @@ pub fn the_runtime_can_start_again_after_a_shutdown_or_a_reset(rocm: Rocm) {
     Outcome::of(rocm.run(&["--require-dispatch"]).arg(program)).succeeds().prints(&["gfx90a"]);
 }
 
+pub fn gfx1250_modules_load_in_disguise(rocm: Rocm) {
+    let program = rocm.build_for(&["gfx1250"], "modules.hip", &["-lhiprtc"]);
+    let forms: [(&[&str], _); 3] = [
+        (&["gfx1250"], "--no-gpu-bundle-output"),
+        (&["gfx1201", "gfx1250"], "--no-offload-compress"),
+        (&["gfx1250"], "--offload-compress"),
+    ];
+    for (targets, form) in forms {
+        let module = rocm.build_for(targets, "modules.hip", &["--genco", form]);
+        let mut run = rocm.run(&["--gpu", "gfx1250-a0", "--rewrite"]);
+        Outcome::of(run.env("MODULE", module).arg(&program)).succeeds().prints(&["all passed"]);
+    }
+}
+
 pub fn gfx1250_code_runs_in_disguise(rocm: Rocm) {
     let program = rocm.build_for(&["gfx1250"], "kernels.hip", &["--offload-compress"]);
     for engine in engines() {
