@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use wavesmith_memory::View;
+use wavesmith_semantics::ir::Stop;
 use wavesmith_semantics::region::{Entry, Links, Place, Premises, Region};
 
 use crate::specialisation::Line;
@@ -28,6 +29,10 @@ const MAX_SIZE: usize = 2 << 20;
 /// A page of code is crowded once so many regions that were cut short start in it.
 const CROWD: usize = 4;
 const PAGE: u64 = 4096;
+
+/// After so many ways back into a region have been translated, the rest get short regions. A scan's
+/// unrolled look-back has 64 loops that may yield, and each would bring all the others with it.
+const LONG_REENTRIES: u32 = 8;
 
 /// What a pair of links leads to.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -56,6 +61,23 @@ struct Table {
     size: usize,
     /// For each code epoch and page, where regions that were cut short start.
     cut_regions: FxHashMap<(u64, u64), FxHashSet<u64>>,
+    /// Where waves go on after a yield, or after a short region that follows one, with the family of
+    /// the region that they left.
+    reentries: FxHashMap<(Option<Line>, u64), usize>,
+    /// For each family, how many of those have been translated.
+    families: Vec<u32>,
+}
+
+impl Table {
+    /// The family of a region that is about to be translated, and whether it must be short.
+    fn family_at(&mut self, line: Option<&Line>, pc: u64) -> (usize, bool) {
+        let Some(&family) = self.reentries.get(&(line.cloned(), pc)) else {
+            self.families.push(0);
+            return (self.families.len() - 1, false);
+        };
+        self.families[family] += 1;
+        (family, self.families[family] > LONG_REENTRIES)
+    }
 }
 
 pub struct Cache {
@@ -130,11 +152,12 @@ impl Cache {
         }
         let line = special.as_ref().map(|(line, _)| line);
         let specifics = special.as_ref().map(|(line, premises)| line.specifics(premises));
+        let (family, is_short) = lock(&self.table).family_at(line, entry.pc);
         let region = Region::translate(
             (&Entry { full_exec: link % 2 == 1, ..*entry }, specifics.as_ref()),
             &mut read_code,
             &engine.instruments(),
-            &mut Exits { cache: self, entry, line, epoch },
+            &mut Exits { cache: self, entry, line, epoch, family, is_short },
         );
         line.inspect(|line| line.note(entry.pc, &region.function));
         let mut table = lock(&self.table);
@@ -155,10 +178,16 @@ struct Exits<'a> {
     entry: &'a Entry,
     line: Option<&'a Line>,
     epoch: u64,
+    /// See [`Table::family_at`].
+    family: usize,
+    is_short: bool,
 }
 
 impl Links for Exits<'_> {
-    fn to(&mut self, place: Place, premises: Option<Premises>) -> u32 {
+    fn to(&mut self, stop: Stop, place: Place, premises: Option<Premises>) -> u32 {
+        if stop == Stop::Yield || stop == Stop::Jump && self.is_short {
+            lock(&self.cache.table).reentries.insert((self.line.cloned(), place.pc), self.family);
+        }
         // A loop through a barrier would otherwise be translated anew for each value of its counter.
         let special = self.line.cloned().zip(premises).map(|(line, premises)| {
             let mut table = lock(&self.cache.table);
@@ -172,10 +201,8 @@ impl Links for Exits<'_> {
 
     fn is_crowded(&self) -> bool {
         let table = lock(&self.cache.table);
-        table
-            .cut_regions
-            .get(&(self.epoch, self.entry.pc / PAGE))
-            .is_some_and(|it| it.len() >= CROWD)
+        let cut = table.cut_regions.get(&(self.epoch, self.entry.pc / PAGE));
+        self.is_short || cut.is_some_and(|it| it.len() >= CROWD)
     }
 
     fn doubt(&mut self, pc: u64) -> u32 {

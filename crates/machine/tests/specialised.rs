@@ -341,6 +341,37 @@ fn unrolled_code_with_many_ways_in() {
     assert_eq!(found[..], Vec::from_iter(expected));
 }
 
+/// Waves sleep long enough to yield in each of many loops, and so come back in at each.
+#[test]
+fn unrolled_loops_that_all_yield() {
+    let source = format!(
+        ".amdgcn_target \"amdgcn-amd-amdhsa--gfx942\"
+        .p2align 8
+        k: s_load_dwordx2 s[4:5], s[0:1], 0
+           v_mov_b32 v1, s2
+           v_lshlrev_b32 v2, 2, s2
+           s_waitcnt lgkmcnt(0)
+           .rept 100
+           s_mov_b32 s3, 0
+        1: s_sleep 1
+           v_mad_u32_u24 v1, v1, 3, s3
+           s_add_u32 s3, s3, 1
+           s_cmp_lt_u32 s3, 50
+           s_cbranch_scc1 1b
+           .endr
+           global_store_dword v2, v1, s[4:5]
+           s_endpgm
+        {GFX942_DESCRIPTOR}"
+    );
+    let step = |sum: u32, turn: u32| (sum & 0xff_ffff) * 3 + turn % 50;
+    let expected = (0..64).flat_map(|group| (0..5000).fold(group, step).to_le_bytes());
+    let expected = Vec::from_iter(expected);
+    for specialise_after in [None, Some(0)] {
+        let options = Options { specialise_after, ..Options::default() };
+        assert_eq!(run_on_buffer::<256>(&source, &options, 64)[..], expected);
+    }
+}
+
 /// HIP frees a graph's arguments with the graph, and the next graph's get the same address.
 #[test]
 fn arguments_come_from_the_memory_that_is_mapped_now() {

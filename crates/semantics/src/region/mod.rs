@@ -24,7 +24,7 @@ pub use discover::Place;
 pub use instrument::{Ending, GuestBlock, Instrument, Lifted};
 pub use premises::{Fact, Premises, Specifics};
 
-use crate::ir::{Builder, Function};
+use crate::ir::{Builder, Function, Stop};
 use crate::{Context, Mode};
 
 /// How much of a wave's state must be right when it leaves a region.
@@ -76,14 +76,14 @@ pub type ReadCode<'a> = dyn FnMut(u64, &mut [u8]) -> usize + 'a;
 /// Numbers the translations that exits lead to, so that a wave finds its next one without a search.
 pub trait Links {
     /// An even link to the code at `place`, or to a form of it for which `premises` are enough. The
-    /// link after it is for a full EXEC.
-    fn to(&mut self, place: Place, premises: Option<Premises>) -> u32;
+    /// link after it is for a full EXEC. `stop` is how the wave leaves.
+    fn to(&mut self, stop: Stop, place: Place, premises: Option<Premises>) -> u32;
 
     /// The link for a wave that belies what was assumed for the instruction at `pc`. It has not run
     /// that instruction yet, and goes on in code that is not specialised.
     fn doubt(&mut self, pc: u64) -> u32;
 
-    /// Whether several regions that were [cut short](Region::is_cut) start near this one. It is then
+    /// Whether the code here has been translated from several other starts. This region is then
     /// kept small: unrolled code with a thousand ways in would be translated a thousand times.
     fn is_crowded(&self) -> bool {
         false

@@ -148,7 +148,8 @@ impl Lowering<'_> {
                 if inst.varying { self.vector(dword, strip) } else { self.gpr(dword) }.into(),
             );
         }
-        let ring = self.ring(value, access, strip);
+        let is_store = matches!(inst.op, Op::Store(_));
+        let ring = self.is_ring(value).then_some(Ring { is_store, offset: access.offset });
         let mut guarded = self.guard(value, &access, strip);
         if let (Plan::Tabled(_), false) = (plan, inst.varying) {
             guarded.displacement += shape.lane_offset(self.f, 0);
@@ -165,16 +166,6 @@ impl Lowering<'_> {
         let reach =
             Reach { value, strip, shape, access, lanes, is_mask_constant, plan, guarded, request };
         (reach, operands)
-    }
-
-    /// If an access has a ring's plan, describes it for the slow path, and earns the credit for that.
-    fn ring(&mut self, value: Value, access: Access, strip: usize) -> Option<Ring> {
-        self.learnt.get(&value).filter(|&&plan| plan == Plan::Ring)?;
-        if strip == 0 {
-            let earned = Operand::from(self.strips as i32);
-            self.effect(Add_rm64_imm32, &[Operand::frame(frame::RING_CREDIT), earned]);
-        }
-        Some(Ring { is_store: matches!(self.f[value].op, Op::Store(_)), offset: access.offset })
     }
 
     /// The lanes of a strip that an access's mask may have, as bits.

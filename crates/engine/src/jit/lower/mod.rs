@@ -200,7 +200,7 @@ impl Lowering<'_> {
             .collect()
     }
 
-    /// Takes the whole block from the budget at once.
+    /// Takes the whole block from the budget at once, and earns the credit of its rings.
     fn charge(&mut self, body: &[Value]) {
         let (mut instructions, mut penalty) = (0, 0);
         for op in body.iter().map(|&value| self.f[value].op) {
@@ -213,11 +213,12 @@ impl Lowering<'_> {
                 &[Operand::gpr(BUDGET), Operand::Immediate(instructions + penalty)],
             );
         }
-        if penalty != 0 {
-            self.effect(
-                Add_rm64_imm32,
-                &[Operand::frame(frame::PENALTIES), Operand::Immediate(penalty)],
-            );
+        let credit = body.iter().filter(|&&value| self.is_ring(value)).count() * self.strips;
+        for (counter, amount) in [(frame::PENALTIES, penalty), (frame::RING_CREDIT, credit as i64)]
+        {
+            if amount != 0 {
+                self.effect(Add_rm64_imm32, &[Operand::frame(counter), Operand::Immediate(amount)]);
+            }
         }
     }
 
@@ -311,6 +312,10 @@ impl Lowering<'_> {
 
     fn plan(&self, value: Value) -> Option<Plan> {
         self.plans.get(&value).copied()
+    }
+
+    fn is_ring(&self, value: Value) -> bool {
+        self.learnt.get(&value) == Some(&Plan::Ring)
     }
 
     fn choose_plan(&self, value: Value) -> Option<Plan> {

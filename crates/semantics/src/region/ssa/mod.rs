@@ -132,7 +132,7 @@ impl<'a> Ssa<'a> {
     fn finish(mut self) -> Vec<Block> {
         for (block, place, premises) in self.unlinked {
             if let Terminator::Exit(exit) = &mut self.blocks[block].terminator {
-                exit.link.0 = self.links.to(place, premises);
+                exit.link.0 = self.links.to(exit.stop, place, premises);
             }
         }
         for block in &mut self.blocks {
