@@ -31,8 +31,9 @@ pub fn is_needed() -> bool {
         let is_needed = can_help && process::driver().is_none();
         if is_needed {
             report::warn(format!(
-                "this ROCm runtime does not know {real}, so it is shown a {shown}. The program's {real} kernels run as \
-                 such, with up to 64 KiB of LDS and no clusters. hipRTC compiles for {shown} unless it is told otherwise."
+                "this ROCm runtime does not know {real}, so it is shown a {shown}. The program's {real} kernels, embedded \
+                 or from hipModuleLoad, run as such, with up to 64 KiB of LDS and no clusters. hipRTC compiles for {shown} \
+                 unless it is told otherwise."
             ));
         } else if can_help {
             report::warn(format!(
@@ -50,10 +51,14 @@ const MARK: usize = 15;
 const FLAGS: std::ops::Range<usize> = 48..50;
 const OBJECT_OFFSET: usize = 4096;
 
-/// A copy of the code that has been `found`, under the label that the runtime knows.
-fn relabel(found: wavesmith_object::Result<Vec<Entry>>) -> Option<Vec<u8>> {
-    let ([real, shown], code) = (targets(), found.ok()?.pop()?.bytes);
-    let mut object = if session::config()?.rewrite { hooks::rewrite(&code) } else { code.into() };
+fn copy_of(found: wavesmith_object::Result<Vec<Entry>>) -> Option<Vec<u8>> {
+    Some(found.ok()?.pop()?.bytes.into_owned())
+}
+
+/// The code under the label that the runtime knows.
+fn relabel(code: Vec<u8>) -> Option<Vec<u8>> {
+    let [real, shown] = targets();
+    let mut object = if session::config()?.rewrite { hooks::rewrite(&code) } else { code };
     object.get_mut(FLAGS)?.copy_from_slice(&[shown.elf_machine(), 0]);
     object[MARK] = real.elf_machine();
     Some(object)
@@ -65,15 +70,17 @@ fn is_real(id: &TargetId) -> bool {
 
 /// A code object to load in place of this one or of this bundle, if that has code to disguise.
 pub fn relabel_module(image: &[u8]) -> Option<Vec<u8>> {
-    relabel(code_objects(image, is_real))
+    relabel(copy_of(code_objects(image, is_real))?)
 }
 
 /// A bundle to register in place of the one at this address, if that has code to disguise.
 pub fn relabel_embedded(address: usize) -> Option<Vec<u8>> {
     let [_, shown] = targets();
-    let mut object = loaded::find_segment(|segment| {
-        relabel(code_objects_in_bundle(segment.from(address)?, is_real))
+    let code = loaded::find_segment(|segment| {
+        copy_of(code_objects_in_bundle(segment.from(address)?, is_real))
     })?;
+    // Not during the search, which holds the loader's lock: the rewriter starts threads.
+    let mut object = relabel(code)?;
     let name = format!("hipv4-amdgcn-amd-amdhsa--{shown}");
     let directory = [1, OBJECT_OFFSET, object.len(), name.len()].map(usize::to_le_bytes);
     let mut bundle =

@@ -202,11 +202,7 @@ impl Shape {
         let plan = match learnt {
             // The table is right, so some inactive lane must lie outside the memory.
             _ if self.tabled(space) == Some(learnt.copied().unwrap_or(self.first_guess())) => {
-                if self.is_varying {
-                    Plan::Scattered(space)
-                } else {
-                    Plan::Tabled(space)
-                }
+                return if self.is_varying { Plan::Scattered(space) } else { Plan::Tabled(space) };
             }
             None => self.tabled(space).unwrap_or_else(|| self.best(space, distances, steps)),
             Some(&Plan::Fixed(planned, expected, _)) if planned == space => {

@@ -310,6 +310,24 @@ fn a_ring_in_lds_wraps_without_outcalls() {
     }
 }
 
+#[test]
+fn a_table_whose_inactive_lanes_pass_the_end_of_lds_needs_no_outcalls() {
+    let steps = [Step { kind: Kind::Load, bytes: 4, offset: 0, data: Reg::vgpr(2) }];
+    let offsets = Vec::from_iter((0..32).map(|lane| 4 * lane));
+    let function = build(32, Space::Lds, Form::Tabled(&offsets), Mask::Exec, &steps);
+    for kind in engines().filter(|&kind| kind != EngineKind::Interpreter) {
+        let (mut runner, mut state) = (Runner::new(&function, kind), State::new(32));
+        state.lds = [1, 2, 3, 4].map(u32::to_le_bytes).concat();
+        state.register(Reg::EXEC)[0] = 0b1111;
+        for _ in 0..2 {
+            runner.runtime.helper_calls = 0;
+            (0..5000).for_each(|_| runner.run(&mut state).unwrap());
+        }
+        assert_eq!(state.register(steps[0].data)[..5], [1, 2, 3, 4, 0], "{kind}");
+        assert_eq!(runner.runtime.helper_calls, 0, "{kind}");
+    }
+}
+
 /// Runs a contiguous store into one page until its guard has learnt the span, and then with
 /// `spoil` applied.
 fn fault_after_warming_up(spoil: impl Fn(&mut State, &HostMemory)) -> Vec<crate::Fault> {

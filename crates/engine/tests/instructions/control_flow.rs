@@ -8,7 +8,7 @@ use wavesmith_engine::{EngineKind, Precision, WaveStatus};
 use wavesmith_isa::WaveSize;
 use wavesmith_semantics::Reg;
 
-use crate::rig::{Rig, State, assemble, context, effort, engines};
+use crate::rig::{DATA, Rig, State, assemble, context, effort, engines};
 
 /// Counts down the backward branches that a program may still take.
 const FUEL: usize = 90;
@@ -193,6 +193,31 @@ fn compare_with_single_steps(target: &str, multiplies: bool) {
             );
             let exact = rig.run(start(Precision::Exact)).unwrap();
             assert_eq!(exact.difference(&expected), None, "seed {seed}, {}", rig.kind);
+        }
+    }
+}
+
+#[test]
+fn only_a_loop_that_waits_counts_as_polling() {
+    let context = context("gfx90a".parse().unwrap(), WaveSize::Wave64);
+    let (load, store) = ("global_load_dword v1, v0, s[0:1]", "global_store_dword v0, v1, s[0:1]");
+    let idle = "v_mov_b32 v2, 1000";
+    for (before, inside, after, polls) in [
+        (idle, [&*format!("{load} glc"), idle], store, true),
+        (idle, [load, "s_sleep 1 \n s_nop 0"], store, true),
+        (idle, [&format!("{load} glc slc"), store], idle, false),
+        (&format!("{load} glc"), [load, idle], idle, false),
+    ] {
+        let [first, second] = inside;
+        let source = format!(
+            "s_mov_b32 s0, {DATA} \n {before} \n {first} \n {second} \n s_add_u32 s2, s2, 1
+             s_cmp_lt_u32 s2, 9 \n s_cbranch_scc1 -7 \n {after} \n s_endpgm"
+        );
+        for kind in engines().filter(|&kind| kind != EngineKind::Interpreter) {
+            let mut rig = Rig::new(kind);
+            rig.load(&assemble(&context, &source));
+            rig.run(State::new(context, Precision::Exact)).unwrap();
+            assert_eq!(rig.has_polled(), polls, "{kind}: {source}");
         }
     }
 }

@@ -156,6 +156,10 @@ impl Rig {
         self.space.code_changed();
     }
 
+    pub fn has_polled(&mut self) -> bool {
+        self.worker.take_counters().has_polled
+    }
+
     /// Runs to the end, or one instruction if that is the state's precision.
     pub fn run(&mut self, mut state: State) -> Result<State, Box<Fault>> {
         self.space.write(DATA, &state.data).unwrap();

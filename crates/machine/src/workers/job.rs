@@ -66,7 +66,7 @@ pub(crate) struct Job {
     pub claim: Range<u64>,
     next: Place,
     claim_size: u64,
-    /// Whether its workgroups have waited for those of other threads.
+    /// Whether its workgroups seem to wait for those of other threads.
     is_chained: bool,
     pub totals: Totals,
     tuner: Tuner,

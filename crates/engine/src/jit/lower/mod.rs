@@ -222,13 +222,23 @@ impl Lowering<'_> {
         }
     }
 
-    /// A coherent load or a sleep in a loop probably waits for another workgroup.
+    /// A coherent load or a sleep, in a loop that stores nothing, probably waits for another
+    /// workgroup.
     fn note_polling(&mut self, body: &[Value]) {
         let (f, here) = (self.f, self.local.index);
-        let goes_back = |block: &ir::Block| matches!(block.terminator, ir::Terminator::Jump(target, _) if target <= here);
-        if body.iter().any(|&value| matches!(f[value].op, Op::Fence | Op::Sleep))
-            && f.blocks[here..].iter().any(goes_back)
-        {
+        if !body.iter().any(|&value| matches!(f[value].op, Op::Fence | Op::Sleep)) {
+            return;
+        }
+        let stores =
+            |block: &ir::Block| block.body.iter().any(|&it| matches!(f[it].op, Op::Store(_)));
+        let (mut reached, mut pending) = (FxHashSet::default(), vec![here]);
+        while let Some(block) = pending.pop().map(|index| &f.blocks[index]) {
+            if !stores(block) {
+                let successors = block.terminator.successors().iter();
+                pending.extend(successors.filter(|&&next| reached.insert(next)));
+            }
+        }
+        if reached.contains(&here) {
             self.effect(Mov_rm8_imm8, &[Operand::frame(frame::HAS_POLLED), 1.into()]);
         }
     }
