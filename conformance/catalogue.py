@@ -25,9 +25,9 @@ ROCRAND = GoogleTest(
     gpu="gfx942",
     packages=["librocrand1-tests"],
     programs="librocrand1-tests/test_*",
-    # The last three are for generators that have no dimensions or no offset.
+    # The last four are for generators that have no dimensions, offset or seed.
     fair_skips="RUN_SLOW_TESTS|runs a custom implementation"
-    "|rocrand_qrng_dims|rocrand_qrng_default_num_dimensions|rocrand_rng_offset_type",
+    "|rocrand_qrng_dims|rocrand_qrng_default_num_dimensions|rocrand_rng_offset|rocrand_prng_seed",
 )
 ROCPRIM = GoogleTest(
     title="rocPRIM",
