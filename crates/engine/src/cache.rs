@@ -185,11 +185,12 @@ struct Exits<'a> {
 
 impl Links for Exits<'_> {
     fn to(&mut self, stop: Stop, place: Place, premises: Option<Premises>) -> u32 {
+        let line = self.line.map(|line| line.after(stop));
         if stop == Stop::Yield || stop == Stop::Jump && self.is_short {
-            lock(&self.cache.table).reentries.insert((self.line.cloned(), place.pc), self.family);
+            lock(&self.cache.table).reentries.insert((line.clone(), place.pc), self.family);
         }
         // A loop through a barrier would otherwise be translated anew for each value of its counter.
-        let special = self.line.cloned().zip(premises).map(|(line, premises)| {
+        let special = line.zip(premises).map(|(line, premises)| {
             let mut table = lock(&self.cache.table);
             let known = table.premises.entry((line.clone(), place));
             let common = known.and_modify(|known| *known = known.meet(&premises));
@@ -205,7 +206,8 @@ impl Links for Exits<'_> {
         self.is_short || cut.is_some_and(|it| it.len() >= CROWD)
     }
 
-    fn doubt(&mut self, pc: u64) -> u32 {
-        self.line.map_or(0, |line| self.cache.link(Target::Doubt(line.clone(), pc)))
+    fn doubt(&mut self, pc: u64) -> Option<u32> {
+        let line = self.line.filter(|line| line.hears_doubts())?;
+        Some(self.cache.link(Target::Doubt(line.clone(), pc)))
     }
 }

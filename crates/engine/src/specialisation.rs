@@ -7,13 +7,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use wavesmith_semantics::Reg;
-use wavesmith_semantics::ir::{Argument, Function, MAX_ARGUMENTS, Op};
+use wavesmith_semantics::ir::{Argument, Function, MAX_ARGUMENTS, Op, Stop};
 use wavesmith_semantics::region::{Entry, Fact, Place, Premises, Specifics};
 
 use crate::cache::{Cache, Target};
 use crate::{Shape, lock};
 
-/// Each doubt has the code translated anew. After so many, nothing more is assumed.
+/// Each doubt has the code translated anew. After so many, no more are heard: see [`Line::after`].
 const MAX_DOUBTS: usize = 8;
 
 /// What a specialisation's code has turned out to be like.
@@ -101,7 +101,8 @@ impl Specialisation {
         let (Shape { context, precision, .. }, Place { pc, mode }) = (self.shape, self.place);
         let entry = Entry { context, precision, pc, mode, full_exec: false, hooks: self.hooks };
         let link = |(start, doubts): (usize, &Arc<[u64]>)| {
-            let line = Line { specialisation: self.clone(), start, doubts: doubts.clone() };
+            let (specialisation, doubts) = (self.clone(), doubts.clone());
+            let line = Line { specialisation, start, doubts, is_trusting: true }.after(Stop::Jump);
             let premises = self.starts[start].clone();
             let is_ones =
                 |reg: Reg| premises.iter().any(|it| it == (reg, &Fact::Constant(u32::MAX)));
@@ -119,16 +120,30 @@ pub(crate) struct Line {
     specialisation: Arc<Specialisation>,
     start: usize,
     doubts: Arc<[u64]>,
+    /// Whether it makes assumptions.
+    is_trusting: bool,
 }
 
 impl Line {
-    fn identity(&self) -> (*const Specialisation, usize, usize) {
-        (Arc::as_ptr(&self.specialisation), self.start, self.doubts.len())
+    fn identity(&self) -> (*const Specialisation, usize, usize, bool) {
+        (Arc::as_ptr(&self.specialisation), self.start, self.doubts.len(), self.is_trusting)
+    }
+
+    pub fn hears_doubts(&self) -> bool {
+        self.doubts.len() < MAX_DOUBTS
+    }
+
+    /// The line on which a wave goes on after a stop. A wave that loops round a barrier may belie
+    /// every assumption at some time, and still bear them out in most rounds. So with too many
+    /// doubts, all is assumed afresh after each barrier, and nothing from the first failure on.
+    pub fn after(&self, stop: Stop) -> Line {
+        Line { is_trusting: self.hears_doubts() || stop == Stop::Barrier, ..self.clone() }
     }
 
     pub fn specifics<'a>(&'a self, premises: &'a Premises) -> Specifics<'a> {
         let Specialisation { shape, arguments, .. } = &*self.specialisation;
-        let doubts = (self.doubts.len() < MAX_DOUBTS).then_some(&self.doubts[..]);
+        let doubts =
+            self.is_trusting.then_some(if self.hears_doubts() { &self.doubts[..] } else { &[] });
         Specifics { premises, arguments, lds_bytes: shape.lds_bytes, doubts }
     }
 

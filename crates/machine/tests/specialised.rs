@@ -372,6 +372,48 @@ fn unrolled_loops_that_all_yield() {
     }
 }
 
+/// The lanes straddle each of more bounds than may be doubted, but only in a few rounds.
+#[test]
+fn a_loop_round_a_barrier_belies_every_assumption_in_turn() {
+    const GROUPS: u32 = 300;
+    let bounds = (100..=1200u32).step_by(100);
+    let comparisons = String::from_iter(bounds.clone().map(|bound| {
+        format!(
+            "v_cmp_gt_u32 vcc, {bound}, v2
+             v_cndmask_b32 v3, 1, v2, vcc
+             v_mad_u32_u24 v1, v1, 3, v3\n"
+        )
+    }));
+    let source = format!(
+        ".amdgcn_target \"amdgcn-amd-amdhsa--gfx942\"
+        .p2align 8
+        k: s_load_dwordx2 s[4:5], s[0:1], 0
+           s_mov_b32 s3, 0
+           v_mov_b32 v1, 0
+        round:
+           s_barrier
+           v_add_u32 v2, s3, v0
+           {comparisons}
+           s_add_u32 s3, s3, 7
+           s_cmp_lt_u32 s3, 1400
+           s_cbranch_scc1 round
+           v_lshlrev_b32 v2, 2, v0
+           s_waitcnt lgkmcnt(0)
+           global_atomic_add v2, v1, s[4:5]
+           s_endpgm
+        {GFX942_DESCRIPTOR}"
+    );
+    let sum = |lane: u32| {
+        let places = (lane..lane + 1400).step_by(7);
+        let terms =
+            places.flat_map(|at| bounds.clone().map(move |it| if at < it { at } else { 1 }));
+        terms.fold(0u32, |sum, term| (sum & 0xff_ffff) * 3 + term)
+    };
+    let expected = (0..64).flat_map(|lane| sum(lane).wrapping_mul(GROUPS).to_le_bytes());
+    let options = Options { specialise_after: Some(0), ..Options::default() };
+    assert_eq!(run_on_buffer::<256>(&source, &options, GROUPS)[..], Vec::from_iter(expected));
+}
+
 /// HIP frees a graph's arguments with the graph, and the next graph's get the same address.
 #[test]
 fn arguments_come_from_the_memory_that_is_mapped_now() {

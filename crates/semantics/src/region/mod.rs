@@ -80,8 +80,9 @@ pub trait Links {
     fn to(&mut self, stop: Stop, place: Place, premises: Option<Premises>) -> u32;
 
     /// The link for a wave that belies what was assumed for the instruction at `pc`. It has not run
-    /// that instruction yet, and goes on in code that is not specialised.
-    fn doubt(&mut self, pc: u64) -> u32;
+    /// that instruction yet, and goes on in code that is not specialised. Without a link it leaves as
+    /// if it had jumped, and [`to`](Self::to) must lead it to code that assumes nothing.
+    fn doubt(&mut self, pc: u64) -> Option<u32>;
 
     /// Whether the code here has been translated from several other starts. This region is then
     /// kept small: unrolled code with a thousand ways in would be translated a thousand times.

@@ -121,7 +121,8 @@ impl<'a> Ssa<'a> {
         let rest = body.split_off(checkpoint.length);
         let mut waiting = FxHashSet::from_iter(rest.iter().copied());
         let mut way_out = Head { cold: true, ..self.new_head() };
-        for &(pc, condition) in conditions {
+        let doubts: Option<Vec<_>> = conditions.iter().map(|it| self.links.doubt(it.0)).collect();
+        for (index, &(_, condition)) in conditions.iter().enumerate() {
             let (mut needed, mut pending) = (Vec::new(), vec![condition]);
             while let Some(value) = pending.pop() {
                 if waiting.remove(&value) {
@@ -134,16 +135,21 @@ impl<'a> Ssa<'a> {
             let (next, failed) = (self.new_head(), Head { cold: true, ..self.new_head() });
             let terminator = Terminator::Branch(condition, [next.id, failed.id]);
             self.place(std::mem::replace(&mut head, next), std::mem::take(&mut body), terminator);
-            let doubt = b.u32(self.links.doubt(pc)).value;
-            self.place(failed, Vec::new(), Terminator::Jump(way_out.id, vec![doubt]));
+            let doubt = doubts.iter().map(|links| b.u32(links[index]).value).collect();
+            self.place(failed, Vec::new(), Terminator::Jump(way_out.id, doubt));
         }
-        let doubt = b.param(Type::I32, false).value;
-        way_out.params.push(doubt);
         b.draft.replace(Draft::with_registers(checkpoint.registers));
-        let Place { pc, mode } = self.survey.graph.nodes[checkpoint.node].place;
-        let (place, live) = ([pc, mode.0], self.survey.liveness.at_start[checkpoint.node]);
-        let exit = self.leave(Stop::Jump, place.map(|bits| b.u64(bits).value), live, doubt);
-        self.close(way_out, Terminator::Exit(exit));
+        let place = self.survey.graph.nodes[checkpoint.node].place;
+        let live = self.survey.liveness.at_start[checkpoint.node];
+        if doubts.is_some() {
+            let doubt = b.param(Type::I32, false).value;
+            way_out.params.push(doubt);
+            let ends_with = [place.pc, place.mode.0].map(|bits| b.u64(bits).value);
+            let exit = self.leave(Stop::Jump, ends_with, live, doubt);
+            self.close(way_out, Terminator::Exit(exit));
+        } else {
+            self.exit_to(way_out, Stop::Jump, place, live);
+        }
         (head, rest.into_iter().filter(|value| waiting.contains(value)).collect())
     }
 }
