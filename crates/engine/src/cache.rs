@@ -61,8 +61,8 @@ struct Table {
     size: usize,
     /// For each code epoch and page, where regions that were cut short start.
     cut_regions: FxHashMap<(u64, u64), FxHashSet<u64>>,
-    /// Where waves go on after a yield, or after a short region that follows one, with the family of
-    /// the region that they left.
+    /// Where waves go on after a yield or a failed assumption, or after a short region that follows
+    /// one, with the family of the region that they left.
     reentries: FxHashMap<(Option<Line>, u64), usize>,
     /// For each family, how many of those have been translated.
     families: Vec<u32>,
@@ -186,7 +186,8 @@ struct Exits<'a> {
 impl Links for Exits<'_> {
     fn to(&mut self, stop: Stop, place: Place, premises: Option<Premises>) -> u32 {
         let line = self.line.map(|line| line.after(stop));
-        if stop == Stop::Yield || stop == Stop::Jump && self.is_short {
+        let loses_trust = stop == Stop::Jump && line.as_ref() != self.line;
+        if stop == Stop::Yield || loses_trust || stop == Stop::Jump && self.is_short {
             lock(&self.cache.table).reentries.insert((line.clone(), place.pc), self.family);
         }
         // A loop through a barrier would otherwise be translated anew for each value of its counter.

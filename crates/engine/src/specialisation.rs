@@ -135,7 +135,7 @@ impl Line {
 
     /// The line on which a wave goes on after a stop. A wave that loops round a barrier may belie
     /// every assumption at some time, and still bear them out in most rounds. So with too many
-    /// doubts, all is assumed afresh after each barrier, and nothing from the first failure on.
+    /// doubts, the region after each barrier assumes everything, and the others nothing.
     pub fn after(&self, stop: Stop) -> Line {
         Line { is_trusting: self.hears_doubts() || stop == Stop::Barrier, ..self.clone() }
     }
@@ -166,7 +166,7 @@ impl Line {
     /// Has later waves start a new line, which assumes nothing for the instruction at `pc`.
     pub fn give_up(&self, pc: u64) {
         let doubts = &mut lock(&self.specialisation.doubts)[self.start];
-        if !doubts.contains(&pc) {
+        if doubts.len() < MAX_DOUBTS && !doubts.contains(&pc) {
             *doubts = doubts.iter().copied().chain([pc]).collect();
             self.specialisation.version.fetch_add(1, Relaxed);
         }

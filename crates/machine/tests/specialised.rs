@@ -372,7 +372,8 @@ fn unrolled_loops_that_all_yield() {
     }
 }
 
-/// The lanes straddle each of more bounds than may be doubted, but only in a few rounds.
+/// The lanes straddle each of more bounds than may be doubted, but only in a few rounds. They do so
+/// after a branch, with registers to write back and with some lanes off.
 #[test]
 fn a_loop_round_a_barrier_belies_every_assumption_in_turn() {
     const GROUPS: u32 = 300;
@@ -393,8 +394,14 @@ fn a_loop_round_a_barrier_belies_every_assumption_in_turn() {
         round:
            s_barrier
            v_add_u32 v2, s3, v0
-           {comparisons}
            s_add_u32 s3, s3, 7
+           v_add_u32 v1, 5, v1
+           s_bitcmp0_b32 s3, 0
+           s_cbranch_scc1 next
+           s_mov_b32 exec_hi, 0xffff
+           {comparisons}
+           s_mov_b32 exec_hi, -1
+        next:
            s_cmp_lt_u32 s3, 1400
            s_cbranch_scc1 round
            v_lshlrev_b32 v2, 2, v0
@@ -404,10 +411,11 @@ fn a_loop_round_a_barrier_belies_every_assumption_in_turn() {
         {GFX942_DESCRIPTOR}"
     );
     let sum = |lane: u32| {
-        let places = (lane..lane + 1400).step_by(7);
-        let terms =
-            places.flat_map(|at| bounds.clone().map(move |it| if at < it { at } else { 1 }));
-        terms.fold(0u32, |sum, term| (sum & 0xff_ffff) * 3 + term)
+        (0..200).fold(0u32, |sum, round| {
+            let (place, is_active) = (lane + 7 * round, round % 2 == 0 && lane < 48);
+            let terms = bounds.clone().map(|bound| if place < bound { place } else { 1 });
+            terms.filter(|_| is_active).fold(sum + 5, |sum, term| (sum & 0xff_ffff) * 3 + term)
+        })
     };
     let expected = (0..64).flat_map(|lane| sum(lane).wrapping_mul(GROUPS).to_le_bytes());
     let options = Options { specialise_after: Some(0), ..Options::default() };
