@@ -44,7 +44,8 @@ HIPCUB = GoogleTest(
     gpu="gfx90a",
     packages=["libhipcub-tests"],
     programs="libhipcub-tests/test_*",
-    fair_skips=WRONG_WAVE_SIZE,
+    # Its histograms with 16-bit float levels skip on every GPU.
+    fair_skips=f"{WRONG_WAVE_SIZE}|test_hipcub_device_histogram.cpp",
 )
 ROCBLAS = BlasTest(
     title="rocBLAS",
