@@ -71,11 +71,14 @@ const POINTER: &str = "v_ashrrev_i32 v21, 31, v20 \n v_lshlrev_b64 v[20:21], 3, 
 
 /// `E` is EXEC, `B` a block, and `L`, `R`, `N` and `T` are a label, a mask and two counters
 /// of this statement's own.
-const STRUCTURES: [&str; 7] = [
+const STRUCTURES: [&str; 8] = [
     "v_cmp_C M, S, V \n s_and_saveexec_W R, M \n s_cbranch_execz L \n B \n L: s_or_W E, E, R",
     "v_cmp_C M, K, I \n s_and_saveexec_W R, M \n B \n s_or_W E, E, R",
     "v_cmp_C M, S, I \n s_and_saveexec_W R, M \n s_xor_W R, E, R \n s_cbranch_execz L \n B \n \
      L: s_or_saveexec_W R, R \n s_xor_W E, E, R \n s_cbranch_execz L_end \n B \n L_end: s_or_W E, E, R",
+    "v_mov_b32 v20, S \n v_cmp_C M, S, v20 \n s_and_saveexec_W R, M \n s_xor_W R, E, R \n \
+     s_cbranch_execz L \n B \n L: s_andn2_saveexec_W R, R \n s_cbranch_execz L_end \n B \n \
+     L_end: s_or_W E, E, R",
     "s_cmp_lt_u32 S, S \n s_cselect_W R, -1, 0 \n s_cbranch_scc0 L \n B \n L: \n \
      s_andn2_W M, E, R \n s_cbranch_vccnz L_end \n B \n L_end:",
     "s_mov_b32 N, 0 \n L: B \n s_add_u32 N, N, 1 \n s_cmp_lt_u32 N, 3 \n s_cbranch_scc1 L",

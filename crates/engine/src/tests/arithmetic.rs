@@ -96,7 +96,7 @@ impl<'a> Generator<'a> {
         Known { expr: args[0].expr.alu(alu, &others), lanes }
     }
 
-    /// Selections that are lowered or simplified as a whole: carries, and the two arms of a branch.
+    /// What is lowered or simplified as a whole: carries, nested choices, and the two arms of a branch.
     fn idiom(&mut self) -> Known<'a> {
         let (old, new, b) = (self.pick(Type::I32), self.pick(Type::I32), self.b);
         let (condition, step) = (self.pick(Type::Bool), self.rng.choice([1, 2, u32::MAX]).unwrap());
@@ -104,11 +104,28 @@ impl<'a> Generator<'a> {
         let second = if self.rng.bool() { !first } else { self.rng.u64(..) };
         let write =
             |bits: u64, old| b.constant(b.mask_type(), bits).to_mask().select(new.expr, old);
-        let (expr, lane): (_, &dyn Fn(usize) -> u64) = match self.rng.bool() {
-            true => (condition.expr.select(old.expr + u64::from(step), old.expr), &|lane| {
+        let (outer, other) = (self.pick(Type::Bool), self.pick(Type::Bool));
+        let leaves = [(); 5].map(|()| self.rng.choice([0, 1, u64::from(u32::MAX)]).unwrap());
+        let cond = self.rng.choice([IntCond::Eq, IntCond::Ne, IntCond::LtU, IntCond::LeS]).unwrap();
+        let choice =
+            |by: &Known<'a>, at: usize| by.expr.select(b.u32(leaves[at + 1] as u32), leaves[at]);
+        let nested = outer.expr.select(choice(&other, 2), choice(&condition, 0));
+        let carry = (old.expr + u64::from(step)).binary(Alu::Compare(IntCond::LtU), old.expr);
+        let (expr, lane): (_, &dyn Fn(usize) -> u64) = match self.rng.u8(..4) {
+            0 => (carry.select(new.expr + 1, new.expr), &|lane| {
+                (new.lanes[lane] + ((old.lanes[lane] + u64::from(step)) >> 32)) & Type::I32.ones()
+            }),
+            1 => (nested.binary(Alu::Compare(cond), leaves[4]), &|lane| {
+                let at = match outer.lanes[lane] {
+                    0 => condition.lanes[lane],
+                    _ => 2 + other.lanes[lane],
+                };
+                Alu::Compare(cond).evaluate(Type::I32, [leaves[at as usize], leaves[4], 0])
+            }),
+            2 => (condition.expr.select(old.expr + u64::from(step), old.expr), &|lane| {
                 (old.lanes[lane] + condition.lanes[lane] * u64::from(step)) & Type::I32.ones()
             }),
-            false => (write(second, write(first, old.expr)), &|lane| {
+            _ => (write(second, write(first, old.expr)), &|lane| {
                 if (first | second) >> lane & 1 != 0 { new.lanes[lane] } else { old.lanes[lane] }
             }),
         };

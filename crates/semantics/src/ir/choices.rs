@@ -2,7 +2,7 @@
 //!
 //! A mask whose lanes all follow one uniform condition has that form as an integer.
 
-use super::{Alu, Expr, Type};
+use super::{Alu, Expr, IntCond, Type};
 
 /// The condition, and the bits if it fails and if it holds.
 fn choice(value: Expr<'_>) -> Option<(Expr<'_>, [u64; 2])> {
@@ -11,6 +11,15 @@ fn choice(value: Expr<'_>) -> Option<(Expr<'_>, [u64; 2])> {
     }
     let [condition, then, otherwise] = value.alu_args(Alu::Select)?;
     Some((condition, [otherwise.constant()?, then.constant()?]))
+}
+
+/// A comparison of a selection between two choices with a constant, as logic on their conditions.
+/// Compilers compare 64-bit values that way when they divide.
+pub(super) fn compare_nested<'a>(cond: IntCond, a: Expr<'a>, constant: u64) -> Option<Expr<'a>> {
+    let [condition, then, otherwise] = a.alu_args(Alu::Select)?;
+    choice(then).and(choice(otherwise))?;
+    let [then, otherwise] = [then, otherwise].map(|arm| arm.binary(Alu::Compare(cond), constant));
+    Some(condition.select(then, otherwise))
 }
 
 /// The operation as one choice, if both arguments are choices and it has at most two outcomes.

@@ -199,6 +199,7 @@ fn with_constant(alu: Alu, a: Expr<'_>, constant: u64) -> Option<Expr<'_>> {
             Some(a.builder.bool(cond == IntCond::Ne))
         }
         Alu::Compare(IntCond::LtU) if constant == 0 => Some(a.builder.bool(false)),
+        Alu::Compare(cond) => choices::compare_nested(cond, a, constant),
         _ => None,
     }
 }
@@ -235,7 +236,10 @@ fn select<'a>(condition: Expr<'a>, then: Expr<'a>, otherwise: Expr<'a>) -> Optio
         return Some(inverse.select(otherwise, then));
     }
     if then.ty() == Type::Bool {
-        return Some(condition & then | !condition & otherwise);
+        return Some(match otherwise.constant() {
+            Some(1) => !(condition & !then),
+            _ => condition & then | !condition & otherwise,
+        });
     }
     if then.within(condition) != then {
         return Some(condition.select(then.within(condition), otherwise));

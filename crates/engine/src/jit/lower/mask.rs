@@ -42,7 +42,8 @@ impl Lowering<'_> {
             return self.keep(inverted, false, other);
         }
         let [a, b] = [args[0], args[1]].map(|arg| self.strip(arg, strip));
-        if let Some(mask) = self.compare_directly(alu, args, [a[0], b[0]]) {
+        let direct = self.carry_of_constant(alu, args, b[0]);
+        if let Some(mask) = direct.or_else(|| self.compare_directly(alu, args, [a[0], b[0]])) {
             return mask;
         }
         match alu {
@@ -74,6 +75,15 @@ impl Lowering<'_> {
             Alu::FCompare(cond) => self.compare_floats(cond, a, b, self.f[args[0]].ty),
             _ => unreachable!("{alu:?} gives no condition"),
         }
+    }
+
+    /// `x + c < x` is `-c <= x`, which needs neither the sum nor, with AVX2, an inversion.
+    fn carry_of_constant(&mut self, alu: Alu, args: &[Value], term: VReg) -> Option<VReg> {
+        let sum = self.f.matches(args[0], Op::Alu(Alu::Add));
+        let [_, step] = sum.filter(|&[x, _]| alu == Alu::Compare(IntCond::LtU) && x == args[1])?;
+        let step = self.f.constant(step).filter(|&step| step != 0)? as u32;
+        let least = self.constant(|_| step.wrapping_neg());
+        Some(self.compare(if step == 1 { IntCond::Eq } else { IntCond::LeU }, least, term, None))
     }
 
     /// AVX2 has unsigned `<` and signed `<=` only as inverses of other comparisons, but moving a constant
@@ -234,7 +244,11 @@ impl Lowering<'_> {
         let f = self.f;
         let sum = f.matches(values[0], Op::Alu(Alu::Add)).filter(|&[from, _]| from == values[1]);
         let step = sum.and_then(|[_, step]| f.constant(step)).map(|step| step as i32);
+        let inverse = self.local.inverses.get(&mask).copied().filter(|_| !f[values[0]].varying);
         match (self.isa, step, values.map(|value| f.constant(value))) {
+            (Isa::Avx2, Some(1), _) if let Some(inverse) = inverse => {
+                self.binary(ADD, inverse, then)
+            }
             (Isa::Avx2, Some(1), _) => self.binary(SUB, otherwise, mask),
             (Isa::Avx2, Some(-1), _) => self.binary(ADD, otherwise, mask),
             (Isa::Avx2, _, [Some(0), _]) => self.keep(mask, false, otherwise),

@@ -192,7 +192,9 @@ impl Lowering<'_> {
             Alu::Pack => [0, 1].map(|half| self.interleave(&[a[0], args[1][0]], half)),
             Alu::Low => [self.deinterleave(&a, 0); 2],
             Alu::High => [self.deinterleave(&a, 1); 2],
-            Alu::MulHiU | Alu::MulHiS => [self.multiply_high(alu, a[0], args[1][0]); 2],
+            Alu::MulHiU | Alu::MulHiS => {
+                [self.multiply_high(alu, [values[0], values[1]], strip); 2]
+            }
             _ => self.convert(alu, a),
         }
     }
@@ -220,14 +222,22 @@ impl Lowering<'_> {
         self.binary(OR, low, high)
     }
 
-    fn multiply_high(&mut self, alu: Alu, a: VReg, b: VReg) -> VReg {
+    fn multiply_high(&mut self, alu: Alu, factors: [Value; 2], strip: usize) -> VReg {
         let multiply = match alu {
             Alu::MulHiU => (EVEX_Vpmuludq_zmm_k1z_zmm_zmmm512b64, VEX_Vpmuludq_ymm_ymm_ymmm256),
             _ => (EVEX_Vpmuldq_zmm_k1z_zmm_zmmm512b64, VEX_Vpmuldq_ymm_ymm_ymmm256),
         };
         let odd_lanes = (EVEX_Vmovshdup_zmm_k1z_zmmm512, VEX_Vmovshdup_ymm_ymmm256);
-        let [odd_a, odd_b] = [a, b].map(|factor| self.vector_op(odd_lanes, &[factor.into()]));
-        let products = [self.binary(multiply, a, b), self.binary(multiply, odd_a, odd_b)];
-        self.shuffle(&products, |lane| Some((lane % 2, lane | 1)))
+        let [(a, odd_a), (b, odd_b)] = factors.map(|factor| {
+            let (all, is_varying) = (self.vector(factor, strip), self.f[factor].varying);
+            (all, if is_varying { self.vector_op(odd_lanes, &[all.into()]) } else { all })
+        });
+        let [even, odd] = [self.binary(multiply, a, b), self.binary(multiply, odd_a, odd_b)];
+        if self.isa == Isa::Avx512 {
+            return self.shuffle(&[even, odd], |lane| Some((lane % 2, lane | 1)));
+        }
+        // A general shuffle would take up to eight times as long.
+        let even = self.vector_op(odd_lanes, &[even.into()]);
+        self.shuffle(&[even, odd], |lane| Some((lane % 2, lane)))
     }
 }

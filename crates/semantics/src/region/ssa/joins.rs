@@ -21,6 +21,12 @@ pub(super) enum Carrier {
     Double(Reg),
     /// A mask that is full or empty, as a uniform condition.
     Flag(Reg),
+    /// Not at all, because it is the flag in an earlier register, or the inverse of that.
+    Tied {
+        reg: Reg,
+        leader: Reg,
+        is_inverse: bool,
+    },
     /// The base alone of a value that has the same offsets as this one.
     Base(Reg, Value),
     /// Not at all, because it stays this constant.
@@ -69,6 +75,7 @@ impl<'a> Ssa<'a> {
                 false => carriers.push(carrier),
             }
         }
+        self.tie_flags(&mut carriers, &mut incoming, &written_in_loop);
         let mut head = self.new_head();
         for (edge, draft) in incoming {
             self.b.draft.replace(draft);
@@ -132,14 +139,50 @@ impl<'a> Ssa<'a> {
             _ => regs().map(|reg| Some(Carrier::Base(reg, first(reg)?))).collect(),
         };
         let suits_all = |narrower: &Vec<Carrier>| {
-            incoming.iter_mut().all(|(_, draft)| {
-                std::mem::swap(draft, &mut self.b.draft.borrow_mut());
-                let suits = narrower.iter().all(|&carrier| self.pass(carrier).is_ok());
-                std::mem::swap(draft, &mut self.b.draft.borrow_mut());
-                suits
-            })
+            let suits = || narrower.iter().all(|&carrier| self.pass(carrier).is_ok());
+            incoming.iter_mut().all(|(_, draft)| self.in_draft(draft, suits))
         };
         carriers.extend(narrower.filter(suits_all).unwrap_or_else(|| vec![general]));
+    }
+
+    /// Has flags that only tell which way a wave came share a parameter. An if-else keeps the lanes of
+    /// its two arms in such a pair, and EXEC is then known to be full again where they meet.
+    fn tie_flags(
+        &self,
+        carriers: &mut [Carrier],
+        incoming: &mut [(Head, Draft)],
+        written_in_loop: &RegSet,
+    ) {
+        let mut leaders = FxHashMap::default();
+        for carrier in carriers {
+            let Carrier::Flag(reg) = *carrier else { continue };
+            if (0..self.b.lanes() / 32).any(|half| written_in_loop.contains(reg.plus(half))) {
+                continue;
+            }
+            let constant = || self.mask_in(reg).constant();
+            let ways = incoming.iter_mut().map(|(_, draft)| self.in_draft(draft, constant));
+            let Some(ways) = ways.collect::<Option<Vec<_>>>() else { continue };
+            let changes = Vec::from_iter(ways.iter().map(|&flag| flag != ways[0]));
+            let (leader, first) = *leaders.entry(changes).or_insert((reg, ways[0]));
+            if leader != reg {
+                *carrier = Carrier::Tied { reg, leader, is_inverse: first != ways[0] };
+            }
+        }
+    }
+
+    fn in_draft<T>(&self, draft: &mut Draft, work: impl Fn() -> T) -> T {
+        std::mem::swap(draft, &mut self.b.draft.borrow_mut());
+        let result = work();
+        std::mem::swap(draft, &mut self.b.draft.borrow_mut());
+        result
+    }
+
+    fn pair_in(&self, reg: Reg) -> Expr<'a> {
+        self.read(reg).pack(self.read(reg.plus(1)))
+    }
+
+    fn mask_in(&self, reg: Reg) -> Expr<'a> {
+        if self.b.lanes() == 32 { self.read(reg) } else { self.pair_in(reg) }.to_mask()
     }
 
     /// Gives a register its value at the start of the block, and returns the parameter for that.
@@ -152,9 +195,14 @@ impl<'a> Ssa<'a> {
             Carrier::Flag(_) => b.param(Type::Bool, false),
             Carrier::Base(..) => b.param(Type::I32, false),
             Carrier::Unchanged(..) => return None,
+            Carrier::Tied { reg, leader, is_inverse } => {
+                b.set_mask(reg, self.mask_in(leader) ^ u64::from(is_inverse));
+                return None;
+            }
         };
         match carrier {
-            Carrier::Plain(reg) | Carrier::Unchanged(reg, _) => b.set(reg, param),
+            Carrier::Plain(reg) => b.set(reg, param),
+            Carrier::Unchanged(..) | Carrier::Tied { .. } => unreachable!("it has no parameter"),
             Carrier::Mask(reg) | Carrier::Flag(reg) => b.set_mask(reg, param),
             Carrier::Double(reg) => {
                 b.set(reg, param.low());
@@ -170,15 +218,13 @@ impl<'a> Ssa<'a> {
 
     /// The argument for a carrier, if it takes one; or what is left to hope, if it does not suit.
     fn pass(&self, carrier: Carrier) -> Result<Option<Expr<'a>>, (Reg, Hope)> {
-        let pair = |reg: Reg| self.read(reg).pack(self.read(reg.plus(1)));
-        let mask =
-            |reg: Reg| if self.b.lanes() == 32 { self.read(reg) } else { pair(reg) }.to_mask();
         match carrier {
             Carrier::Plain(reg) => Ok(Some(self.read(reg))),
-            Carrier::Mask(reg) => Ok(Some(mask(reg))),
-            Carrier::Double(reg) => Ok(Some(pair(reg))),
-            Carrier::Flag(reg) if mask(reg).is_varying() => Err((reg, Hope::Nothing)),
-            Carrier::Flag(reg) => Ok(Some(mask(reg))),
+            Carrier::Mask(reg) => Ok(Some(self.mask_in(reg))),
+            Carrier::Double(reg) => Ok(Some(self.pair_in(reg))),
+            Carrier::Flag(reg) if self.mask_in(reg).is_varying() => Err((reg, Hope::Nothing)),
+            Carrier::Flag(reg) => Ok(Some(self.mask_in(reg))),
+            Carrier::Tied { .. } => Ok(None),
             Carrier::Base(reg, like) => {
                 match (self.b.get(reg).affine(), self.b.expr(like).affine()) {
                     (Some(value), Some(like)) if value.offsets == like.offsets => {
