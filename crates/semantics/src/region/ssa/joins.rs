@@ -189,30 +189,34 @@ impl<'a> Ssa<'a> {
     fn receive(&self, carrier: Carrier) -> Option<Value> {
         let b = self.b;
         let param = match carrier {
-            Carrier::Plain(reg) => b.param(reg.ty(), reg.is_vector()),
-            Carrier::Mask(_) => b.param(Type::Bool, true),
-            Carrier::Double(_) => b.param(Type::I64, true),
-            Carrier::Flag(_) => b.param(Type::Bool, false),
-            Carrier::Base(..) => b.param(Type::I32, false),
-            Carrier::Unchanged(..) => return None,
+            Carrier::Plain(reg) => {
+                let value = b.param(reg.ty(), reg.is_vector());
+                b.set(reg, value);
+                value
+            }
+            Carrier::Mask(reg) | Carrier::Flag(reg) => {
+                let mask = b.param(Type::Bool, matches!(carrier, Carrier::Mask(_)));
+                b.set_mask(reg, mask);
+                mask
+            }
+            Carrier::Double(reg) => {
+                let pair = b.param(Type::I64, true);
+                b.set(reg, pair.low());
+                b.set(reg.plus(1), pair.high());
+                pair
+            }
+            Carrier::Base(reg, like) => {
+                let base = b.param(Type::I32, false);
+                let like = b.expr(like).affine().expect("it has been passed");
+                b.set(reg, Affine { base, ..like }.expr());
+                base
+            }
             Carrier::Tied { reg, leader, is_inverse } => {
                 b.set_mask(reg, self.mask_in(leader) ^ u64::from(is_inverse));
                 return None;
             }
+            Carrier::Unchanged(..) => return None,
         };
-        match carrier {
-            Carrier::Plain(reg) => b.set(reg, param),
-            Carrier::Unchanged(..) | Carrier::Tied { .. } => unreachable!("it has no parameter"),
-            Carrier::Mask(reg) | Carrier::Flag(reg) => b.set_mask(reg, param),
-            Carrier::Double(reg) => {
-                b.set(reg, param.low());
-                b.set(reg.plus(1), param.high());
-            }
-            Carrier::Base(reg, like) => {
-                let like = b.expr(like).affine().expect("it has been passed");
-                b.set(reg, Affine { base: param, ..like }.expr());
-            }
-        }
         Some(param.value)
     }
 
