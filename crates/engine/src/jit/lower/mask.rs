@@ -77,11 +77,18 @@ impl Lowering<'_> {
         }
     }
 
+    /// `c`, if `to` is `from + c`.
+    fn constant_step(&self, from: Value, to: Value) -> Option<u64> {
+        let [_, step] = self.f.matches(to, Op::Alu(Alu::Add)).filter(|&[term, _]| term == from)?;
+        self.f.constant(step)
+    }
+
     /// `x + c < x` is `-c <= x`, which needs neither the sum nor, with AVX2, an inversion.
     fn carry_of_constant(&mut self, alu: Alu, args: &[Value], term: VReg) -> Option<VReg> {
-        let sum = self.f.matches(args[0], Op::Alu(Alu::Add));
-        let [_, step] = sum.filter(|&[x, _]| alu == Alu::Compare(IntCond::LtU) && x == args[1])?;
-        let step = self.f.constant(step).filter(|&step| step != 0)? as u32;
+        if alu != Alu::Compare(IntCond::LtU) {
+            return None;
+        }
+        let step = self.constant_step(args[1], args[0]).filter(|&step| step != 0)? as u32;
         let least = self.constant(|_| step.wrapping_neg());
         Some(self.compare(if step == 1 { IntCond::Eq } else { IntCond::LeU }, least, term, None))
     }
@@ -242,8 +249,7 @@ impl Lowering<'_> {
         otherwise: VReg,
     ) -> VReg {
         let f = self.f;
-        let sum = f.matches(values[0], Op::Alu(Alu::Add)).filter(|&[from, _]| from == values[1]);
-        let step = sum.and_then(|[_, step]| f.constant(step)).map(|step| step as i32);
+        let step = self.constant_step(values[1], values[0]).map(|step| step as i32);
         let inverse = self.local.inverses.get(&mask).copied().filter(|_| !f[values[0]].varying);
         match (self.isa, step, values.map(|value| f.constant(value))) {
             (Isa::Avx2, Some(1), _) if let Some(inverse) = inverse => {
